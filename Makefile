@@ -1,0 +1,67 @@
+# Measurements must never overlap, whatever -j says.
+.NOTPARALLEL:
+.DEFAULT_GOAL := all
+
+EXPERIMENTS := $(filter-out overview,$(shell ls notebooks | sed -n 's/^[0-9]*_\(.*\)\.ipynb$$/\1/p'))
+OUT_DIR ?= out
+
+# A given PYTHON, or the active environment of environment.yml, is used as it is.
+ifeq ($(notdir $(CONDA_DEFAULT_ENV)),gpu-replication-study)
+PYTHON ?= python
+endif
+ifndef PYTHON
+PYTHON := .venv/bin/python
+RUNTIME := .venv/.runtime
+TOOLS := .venv/.tools
+endif
+
+export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
+STUDY = "$(PYTHON)" -m study
+RUN = $(STUDY) run --out "$(OUT_DIR)" $(if $(PRESET),--preset "$(PRESET)")
+PYTEST = "$(PYTHON)" -m pytest
+INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt
+CUDA = $(shell python3 study/driver.py)
+
+.PHONY: all $(EXPERIMENTS) figures publish test sanitize lint lab help
+
+all: $(RUNTIME) ## Run every experiment into out/ (PRESET=quick|published|large)
+	$(RUN)
+
+$(EXPERIMENTS): $(RUNTIME)
+	$(RUN) $@
+
+figures: $(RUNTIME) ## Redraw out/figures from the records; measures nothing
+	$(STUDY) figures --out "$(OUT_DIR)"
+
+publish: $(RUNTIME) ## Make out/'s records the reference, and refresh all that quotes them
+	$(STUDY) publish --out "$(OUT_DIR)"
+
+test: $(TOOLS) ## Run the tests, the kernels on the simulator, and the notebooks
+	$(PYTEST) -n 2 --dist loadfile
+	NUMBA_ENABLE_CUDASIM=1 $(PYTEST) -n 2
+	$(PYTEST) --nbval-lax --nbval-current-env notebooks
+
+sanitize: $(TOOLS) ## Run the small kernel tests under compute-sanitizer (needs a GPU)
+	compute-sanitizer --error-exitcode 1 --tool memcheck $(PYTEST) -m kernels
+	compute-sanitizer --error-exitcode 1 --tool racecheck $(PYTEST) -m kernels
+
+lint: $(TOOLS) ## Run ruff on everything and mypy on study/
+	"$(PYTHON)" -m ruff check .
+	"$(PYTHON)" -m ruff format --check .
+	"$(PYTHON)" -m mypy
+
+lab: $(RUNTIME) ## Open the notebooks in JupyterLab
+	"$(PYTHON)" -m jupyterlab notebooks
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "%-10s %s\n", $$1, $$2}'
+	@echo "One experiment: $(EXPERIMENTS). PYTHON= names an environment to use as it is."
+
+.venv/.runtime: pyproject.toml constraints.txt
+	python3 -m venv .venv
+	$(INSTALL) --editable ".[peers$(CUDA:%=,%)]" $(if $(CUDA),"jax[$(CUDA:cu%=cuda%)]")
+	touch $@
+
+.venv/.tools: .venv/.runtime
+	$(INSTALL) --editable ".[test,$(or $(CUDA),compiler)]"
+	touch $@

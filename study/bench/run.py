@@ -1,0 +1,166 @@
+"""One run of an experiment: every variant is checked, then timed, and all samples are kept."""
+
+import dataclasses
+import datetime
+import gc
+import math
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numba.core import event
+
+from study import catalogue, gpu
+from study.bench import ceilings, parameters, provenance, records, summary, timing
+from study.bench.cases import Case, Trial, Unavailable, Variant
+from study.bench.checking import CheckError, check
+from study.gpu import cache
+
+SLOW = 0.1  # seconds; a slower run is sampled on its slice, if it offers one
+HEADROOM = 1.1  # reading alone can beat the copy rate, but not by more than this
+
+
+class Run:
+    """Collects an experiment's measurements. Overrides that are None keep the preset's value."""
+
+    def __init__(self, name: str, preset: str = "quick", out: str | None = None, **overrides: Any):
+        given = {key: value for key, value in overrides.items() if value is not None}
+        self.name, self.preset, self.out = name, preset, Path(out) if out else None
+        self.overrides = parameters.convert(name, given)
+        self.parameters = parameters.resolve(name, preset, given)
+        self.has_gpu = gpu.available()
+        self.ceilings: dict[str, float] = {}
+        self._rows: dict[Any, list[dict[str, Any]]] = {}
+        if self.has_gpu and not gpu.SIMULATED:
+            self._shrink()
+            self._measure_ceilings()
+
+    def _shrink(self) -> None:
+        """Let the experiment cut its preset down to this card, and say what it changed."""
+        cuts = catalogue.room(self.name, "experiment").fit(self.parameters, gpu.current_device())
+        for key, value in cuts.items():
+            if key not in self.overrides and value != (before := getattr(self.parameters, key)):
+                warnings.warn(f"to suit this card, {key} is {value}, not {before}", stacklevel=3)
+                self.overrides[key] = value
+        self.parameters = dataclasses.replace(self.parameters, **self.overrides)
+
+    def _measure_ceilings(self) -> None:
+        with timing.machine_lock():
+            for case, variant in ceilings.cases():
+                self.ceilings[variant.name] = case.work / self._measure(case, variant)
+
+    def measure(self, case: Case, variants: Iterable[Variant]) -> None:
+        """Check and time each variant. Measuring one again replaces its samples in this run.
+
+        A wrong output raises CheckError, unless it is a peer's: that is listed with no timing.
+        """
+        for variant in variants:
+            if variant.backend == "cuda" and not self.has_gpu:
+                self._begin(case, variant, "skipped", "no GPU")
+                continue
+            try:
+                with timing.machine_lock():
+                    self._measure(case, variant)
+            except (Unavailable, ModuleNotFoundError, CheckError) as error:
+                wrong = isinstance(error, CheckError)
+                self._begin(case, variant, "failed" if wrong else "skipped", str(error))
+                if variant.role != "peer" and not isinstance(error, Unavailable):
+                    raise
+            gc.collect(1)
+
+    def _measure(self, case: Case, variant: Variant) -> float:
+        """Record a variant's error, first call, compile time and samples. Returns the median."""
+        case.answer  # noqa: B018  (computed first, so that its compilations are not the variant's)
+        compiled, on_cpu = cache.compile_seconds, [0.0]
+        with event.install_timer("numba:compile", on_cpu.append):
+            preparing, trial = timing.once(lambda: variant.prepare(case))
+            first, returned = timing.once(trial.run, trial.reset)
+        error = check(variant.name, trial.output() if trial.output else returned, case)
+        del returned
+        if gpu.SIMULATED:
+            self._begin(case, variant, "checked", "the simulator is never timed")
+            return math.nan
+        fraction, action = trial.slice if trial.slice and first > SLOW else (1.0, trial.run)
+        if first < SLOW or fraction < 1:
+            timing.once(action, trial.reset)
+        seconds = np.array(timing.sample(action, trial.reset, trial.clock))
+        seconds /= fraction * trial.repeats
+        median, rows = float(np.median(seconds)), self._begin(case, variant, "ok")
+        common = rows.pop()
+        timed = common | {"slice": fraction, **self._floor(variant, trial, median)}
+        rows += _samples(timed, "time", seconds)
+        rows += _samples(common, "first", [preparing + first])
+        rows += _samples(common, "compile", [cache.compile_seconds - compiled + sum(on_cpu)])
+        rows += _samples(common | {"unit": ""}, "error", [error])
+        for ceiling, need in trial.demand.items():
+            rows += _samples(common | {"unit": ""}, f"{ceiling} demand", [need])
+        for stage, action in trial.stages.items():
+            timing.once(action)
+            rows += _samples(common, stage, timing.sample(action))
+        return median
+
+    def _floor(self, variant: Variant, trial: Trial, seconds: float) -> dict[str, Any]:
+        """The ceiling that binds, and the least time that it allows."""
+        if not (trial.demand and self.ceilings):
+            return {}
+        floor, name = max((need / self.ceilings[name], name) for name, need in trial.demand.items())
+        if floor > HEADROOM * seconds:
+            message = f"{variant.name} beats the {name} ceiling, so its demand or timing is wrong"
+            warnings.warn(message, stacklevel=4)
+        return {"ceiling": name, "floor": floor}
+
+    def _begin(self, case: Case, variant: Variant, status: str, note: str = "") -> list[Any]:
+        """Replace a variant's rows with a single one that has no timing."""
+        row = {"case": case.name, "variant": variant.name, "role": variant.role, **case.axes}
+        row |= {"backend": variant.backend, "status": status, "note": note, "unit": "s"}
+        row |= {"work": case.work, "work_unit": case.work_unit}
+        rows = _samples(row, "time", [math.nan])
+        self._rows[case.name, variant.name, variant.backend, *case.axes.items()] = rows
+        return rows
+
+    def note(
+        self, case: str, variant: str, quantity: str, values: Any, unit: str = "", **axes: Any
+    ) -> None:
+        """Record a value, or several samples of one, that is not a timing by the harness."""
+        row = {"case": case, "variant": variant, "role": "ours", "status": "ok", "unit": unit}
+        samples = _samples(row | axes, quantity, np.ravel(values).astype(float))
+        self._rows[case, variant, quantity, *axes.items()] = samples
+
+    def record(self) -> records.Record:
+        """Everything measured so far."""
+        samples = pd.DataFrame([row for rows in self._rows.values() for row in rows])
+        axes = [column for column in samples if column not in records.COLUMNS]
+        samples = samples.reindex(columns=[*records.COLUMNS, *axes])
+        for column in records.TEXT:
+            samples[column] = samples[column].astype(object).fillna("")
+        facts = {
+            "experiment": self.name,
+            "preset": self.preset,
+            "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds"),
+            "parameters": dataclasses.asdict(self.parameters),
+            "overrides": self.overrides,
+            "seed": getattr(self.parameters, "seed", None),
+            "commit": provenance.commit(),
+            "source": catalogue.source_hash(self.name),
+        }
+        return records.Record(facts | provenance.machine(), samples)
+
+    def results(self) -> pd.DataFrame:
+        """This run's table alone."""
+        return summary.summarise(self.record())
+
+    def table(self) -> pd.DataFrame:
+        """This run's table, after the reference machines'."""
+        return summary.gather(self.name, self.out, [self.record()])
+
+    def save(self) -> None:
+        """Store the record, if the run has an ``out`` folder. A notebook does this last."""
+        if self.out:
+            records.write(self.record(), self.out / "runs")
+
+
+def _samples(row: dict[str, Any], quantity: str, values: Iterable[float]) -> list[dict[str, Any]]:
+    return [row | {"quantity": quantity, "sample": i, "value": v} for i, v in enumerate(values)]

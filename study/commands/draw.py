@@ -1,0 +1,16 @@
+"""``study figures``: draw every chart from records. Nothing is measured."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from study import catalogue, files
+from study.bench import summary
+
+
+def draw(names: Iterable[str], folder: Path, out: Path | None = None) -> None:
+    """Draw the reference records, beside those in ``out`` if given, as NAME-CHART.png."""
+    for name in names:
+        table = summary.gather(name, out)
+        if len(table):
+            for chart, make in catalogue.room(name, "charts").CHARTS.items():
+                files.write(folder / f"{name}-{chart}.png", make(table).png())

@@ -1,0 +1,153 @@
+"""Launching Numba kernels on CuPy's current stream, one at a time or replayed from a graph.
+
+``kernel[grid, block](...)`` inspects its arguments afresh on every call, which takes longer than
+a small kernel runs. ``launch`` hands the compiled code straight to the driver.
+"""
+
+import ctypes
+import math
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from study.gpu import cache
+from study.gpu.arrays import xp
+from study.gpu.device import current_device
+from study.gpu.jit import SIMULATED, Kernel
+
+Shape = int | tuple[int, ...]
+# How `struct` packs each scalar type.
+CODES: dict[type, str] = {int: "q", float: "d", bool: "?"}
+CODES |= {np.dtype(code).type: code for code in "?bBhHiIlLqQfd"}
+
+
+def blocks_for(items: int, per_block: int) -> int:
+    """How many blocks cover the items."""
+    return -(-items // per_block)
+
+
+def flatten(args: Sequence[Any], fields: list[Any], kinds: list[Any]) -> None:
+    """Lay arguments out as Numba's kernels expect them, and note their types on the way."""
+    for arg in args:
+        kind = type(arg)
+        if kind in CODES:
+            fields.append(arg)
+            kinds.append(kind)
+        elif isinstance(arg, tuple):
+            kinds.append((kind, len(arg)))
+            flatten(arg, fields, kinds)
+        elif hasattr(kind, "__cuda_array_interface__"):
+            fields += (0, 0, arg.size, arg.itemsize, arg.data.ptr, *arg.shape, *arg.strides)
+            kinds.append((arg.dtype, arg.ndim, arg.flags.c_contiguous))
+        elif isinstance(arg, complex | np.complex64):
+            fields += (arg.real, arg.imag)
+            kinds.append(kind)
+        else:
+            raise TypeError(f"a kernel takes CuPy arrays, numbers and tuples, not {kind.__name__}")
+
+
+class Parameters:
+    """A buffer for a kernel's flattened arguments, and the table of pointers the driver reads."""
+
+    def __init__(self, fields: Sequence[Any]):
+        codes = "".join(CODES[type(field)] for field in fields)
+        self.layout, self.lock = struct.Struct(codes), threading.Lock()
+        self.buffer = ctypes.create_string_buffer(self.layout.size)
+        offsets = [struct.calcsize(f"{codes[:i]}0{code}") for i, code in enumerate(codes)]
+        start = ctypes.addressof(self.buffer)
+        self.pointers = (ctypes.c_void_p * len(codes))(*(start + offset for offset in offsets))
+
+
+class Loaded:
+    """A kernel, compiled for one set of argument types and loaded on one GPU."""
+
+    def __init__(self, kernel: Kernel, args: Sequence[Any], fields: Sequence[Any]):
+        binary = cache.binary(kernel, args, current_device().capability)
+        self.module = xp().cuda.Module()
+        self.module.load(binary.cubin)
+        self.handle = self.module.get_function(binary.entry).ptr
+        self.cooperative, self.parameters, self.shared = binary.cooperative, Parameters(fields), 0
+
+    def allow(self, shared: int) -> None:
+        """Beyond 48 KB of shared memory a kernel has to opt in."""
+        if shared > self.shared:
+            driver = xp().cuda.driver
+            limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            driver.funcSetAttribute(self.handle, limit, shared)
+            self.shared = shared
+
+
+_loaded: dict[tuple[Any, ...], Loaded] = {}
+
+
+def _load(kernel: Kernel, args: Sequence[Any], shared: int) -> tuple[Loaded, list[Any]]:
+    fields: list[Any] = []
+    kinds: list[Any] = [kernel, xp().cuda.runtime.getDevice()]
+    flatten(args, fields, kinds)
+    key = tuple(kinds)
+    if (loaded := _loaded.get(key)) is None:
+        loaded = _loaded[key] = Loaded(kernel, args, fields)
+    loaded.allow(shared)
+    return loaded, fields
+
+
+def _axes(shape: Shape) -> tuple[int, ...]:
+    return (*shape, 1, 1)[:3] if isinstance(shape, tuple) else (shape, 1, 1)
+
+
+def launch(
+    kernel: Kernel, grid: Shape, block: Shape, *args: Any, shared: int = 0, together: bool = False
+) -> None:
+    """Queue a kernel, compiling it on first use.
+
+    ``shared`` is the dynamic shared memory in bytes. ``together`` makes the launch cooperative:
+    all blocks run at once or it fails, so blocks may wait for each other. A kernel that calls a
+    grid sync is always launched so.
+    """
+    if SIMULATED:
+        kernel[grid, block, 0, shared](*args)
+        return
+    loaded, fields = _load(kernel, args, shared)
+    cuda, parameters = xp().cuda, loaded.parameters
+    where = (loaded.handle, *_axes(grid), *_axes(block), shared, cuda.get_current_stream().ptr)
+    with parameters.lock:
+        parameters.layout.pack_into(parameters.buffer, 0, *fields)
+        if together or loaded.cooperative:
+            cuda.driver.launchCooperativeKernel(*where, ctypes.addressof(parameters.pointers))
+        else:
+            cuda.driver.launchKernel(*where, ctypes.addressof(parameters.pointers), 0)
+
+
+def resident_blocks(kernel: Kernel, block: Shape, *args: Any, shared: int = 0) -> int:
+    """How many blocks of this launch the whole GPU runs at once."""
+    multiprocessors = current_device().multiprocessors
+    if SIMULATED:
+        return multiprocessors
+    loaded, _ = _load(kernel, args, shared)
+    occupancy = xp().cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
+    return multiprocessors * occupancy(loaded.handle, math.prod(_axes(block)), shared)
+
+
+def capture(work: Callable[[], object]) -> Callable[[], object]:
+    """Record the launches that ``work`` makes, without running them, and return their replay.
+
+    ``work`` must not allocate, synchronise or read results. The replay keeps it alive, and with
+    it the arrays that it refers to.
+    """
+    if SIMULATED:
+        return work
+    cuda = xp().cuda
+    with cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture(cuda.runtime.streamCaptureModeRelaxed)
+        try:
+            work()
+        finally:
+            graph = stream.end_capture()
+
+    def replay(_alive: object = work) -> None:
+        graph.launch()
+
+    return replay

@@ -1,0 +1,132 @@
+"""The GPU back end: chooses a kernel and its launch shape from the grid and the card."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from study import gpu
+from study.gpu import Device, blocks_for
+from study.gpu.arrays import Array
+from study.stencil.kernels import single
+from study.stencil.kernels.resident import resident
+from study.stencil.kernels.row import WARP
+from study.stencil.kernels.streaming import streaming
+from study.stencil.model import INSTRUCTIONS, Coefficients
+
+VARIANTS = ("resident", "streaming", "single")
+# Columns × rows of cells that a thread of the resident kernel holds.
+PATCHES = ((1, 4), (1, 6), (2, 6), (2, 8), (3, 8), (4, 8), (4, 11))
+PIPELINES = ((2, 6, 3),)  # columns, depth and unrolling of the streaming kernel
+MOST_WARPS = 8
+
+
+class Tiling(NamedTuple):
+    """How the resident kernel covers a grid."""
+
+    columns: int
+    rows: int
+    warps: int
+    depth: int
+
+    def blocks(self, height: int, width: int) -> tuple[int, int]:
+        wide, tall = WARP * self.columns, self.warps * self.rows
+        return blocks_for(width, wide - 2 * self.depth), blocks_for(height, tall - 2 * self.depth)
+
+    def cycles(self, lanes: int) -> float:
+        """A model of one step's cost: arithmetic, a barrier, and its share of an exchange."""
+        cells = self.columns * self.rows * WARP * max(self.warps, 4)
+        return cells * INSTRUCTIONS / min(lanes, 64) + 200 + (3500 + cells / 4) / self.depth
+
+
+class Strips(NamedTuple):
+    """How the streaming kernel covers a grid."""
+
+    columns: int
+    depth: int
+    unroll: int
+    rows: int
+
+    def blocks(self, height: int, width: int) -> tuple[int, int]:
+        useful = WARP * self.columns - 2 * self.depth
+        return blocks_for(width, useful), blocks_for(height, self.rows)
+
+
+@lru_cache(256)
+def choose_tiling(height: int, width: int, itemsize: int, device: Device) -> Tiling | None:
+    """The cheapest tiling with no more tiles than multiprocessors, if there is one."""
+    tilings = [
+        Tiling(columns, rows, warps, depth)
+        for columns, rows in PATCHES
+        for warps in (4, MOST_WARPS)
+        # A tile owns more cells than its halo is deep, so a halo lies within adjacent tiles.
+        for depth in range(2, min(WARP * columns - 1, warps * rows - 1) // 3 + 1)
+    ]
+    room = device.multiprocessors if device.cooperative else 0
+    fitting = [each for each in tilings if np.prod(each.blocks(height, width)) <= room]
+    return min(fitting, key=lambda each: each.cycles(device.lanes(itemsize)), default=None)
+
+
+def choose_strips(height: int, width: int, itemsize: int, device: Device) -> Strips:
+    """Strips cut so that every multiprocessor has eight warps."""
+    strips = Strips(*PIPELINES[0], height)
+    across, _ = strips.blocks(height, width)
+    warps = (8 if height * width < 12_000 * device.multiprocessors else 12) * device.multiprocessors
+    return strips._replace(rows=blocks_for(height, max(1, warps // across)))
+
+
+def default_variant(height: int, width: int, itemsize: int, device: Device) -> str:
+    """Trade memory traffic for repeated arithmetic only where the card has arithmetic to spare."""
+    in_arithmetic = INSTRUCTIONS / device.fma_rate(itemsize)
+    in_memory = 4 * itemsize / device.bandwidth
+    if choose_tiling(height, width, itemsize, device):
+        return "resident"
+    return "streaming" if 1.5 * in_arithmetic < in_memory else "single"
+
+
+class Stepper:
+    """The state in device memory, and the means to advance it. All variants give equal bits."""
+
+    def __init__(self, shape: tuple[int, int], c: Coefficients, variant: str | None = None):
+        problem = (*shape, c.alpha.itemsize, gpu.current_device())
+        self.shape, self.c, self.variant = shape, c, variant or default_variant(*problem)
+        self.tiling, self.strips = choose_tiling(*problem), choose_strips(*problem)
+        if self.variant == "resident" and self.tiling is None:
+            raise ValueError(f"variant 'resident' cannot hold a grid of {shape} on this GPU")
+        # About 10⁹ cell updates, in whole launches of the streaming kernel.
+        self.quantum = self.strips.depth * max(1, min(1000, 200_000_000 // (shape[0] * shape[1])))
+        self.state, self.spare = (
+            gpu.xp().empty(2 * shape[0] * shape[1], c.alpha.dtype) for _ in "ab"
+        )
+
+    @property
+    def fields(self) -> Array:
+        """A view of the excitation and the recovery."""
+        return self.state.reshape(*self.shape, 2).transpose(2, 0, 1)
+
+    def advance(self, steps: int) -> None:
+        if not steps:
+            return
+        if self.variant == "resident" and self.tiling:
+            self._stay_resident(self.tiling, steps)
+            return
+        passes = steps // self.strips.depth if self.variant == "streaming" else 0
+        kernel, grid = streaming(*self.strips[:3]), self.strips.blocks(*self.shape)
+        for _ in range(passes):
+            ends = (self.state, self.spare)
+            gpu.launch(kernel, grid, WARP, *ends, *self.shape, self.strips.rows, self.c)
+            self.spare, self.state = ends
+        blocks = blocks_for(self.shape[0] * self.shape[1], single.THREADS)
+        for _ in range(steps - passes * self.strips.depth):
+            ends = (self.state, self.spare)
+            gpu.launch(single.step, blocks, single.THREADS, *ends, *self.shape, self.c)
+            self.spare, self.state = ends
+
+    def _stay_resident(self, tiling: Tiling, steps: int) -> None:
+        grid, ends = tiling.blocks(*self.shape), (self.state, self.spare)
+        flags = gpu.xp().zeros(WARP * grid[0] * grid[1], np.int32)
+        kernel = resident(tiling.columns, tiling.rows, MOST_WARPS)
+        args = (*ends, flags, self.shape, np.int32(tiling.depth), np.int32(steps), self.c)
+        gpu.launch(kernel, grid, (WARP, tiling.warps), *args, together=True)
+        if blocks_for(steps, tiling.depth) % 2:
+            self.spare, self.state = ends
