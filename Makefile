@@ -59,7 +59,7 @@ help: ## List the targets
 
 .venv/.runtime: pyproject.toml constraints.txt
 	python3 -m venv .venv
-	$(INSTALL) --editable ".[peers$(CUDA:%=,%)]" $(if $(CUDA),"jax[$(CUDA:cu%=cuda%)]")
+	$(INSTALL) --editable ".[peers,dask,opencl$(CUDA:%=,%)]" $(if $(CUDA),"jax[$(CUDA:cu%=cuda%)]")
 	touch $@
 
 .venv/.tools: .venv/.runtime

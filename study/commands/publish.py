@@ -35,7 +35,7 @@ def refresh(notebook: Path, executed: Path) -> None:
         print(f"{notebook.name} has changed since it was run, and keeps its outputs")
         return
     for count, (cell, done) in enumerate(zip(own, ran, strict=True), 1):
-        # Warnings and progress bars name paths, and widgets are dead without their kernel.
+        # Warnings name paths, and a finished progress bar has nothing to say.
         cell.outputs = [
             output
             for output in done.outputs

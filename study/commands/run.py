@@ -39,6 +39,7 @@ def default_preset() -> str:
 def execute(notebook: Path, out: Path, values: Mapping[str, Any], *, bar: bool = True) -> None:
     """Run a notebook into ``out/notebooks``, or into ``out/failed`` if it fails."""
     logging.getLogger("papermill").setLevel(logging.ERROR)
+    os.environ["STUDY_BATCH"] = "1"
     if files.ROOT != files.PACKAGE:  # a clone need not be installed
         paths = [str(files.ROOT), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
         os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, paths)))

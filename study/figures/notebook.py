@@ -3,6 +3,7 @@
 import functools
 import inspect
 import io
+import os
 import textwrap
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -68,7 +69,7 @@ def animation(frames: Iterable[Figure | np.ndarray], *, fps: float = 10) -> Imag
             bitmap = Bitmap.open(io.BytesIO(frame.png()))
         else:
             bitmap = Bitmap.fromarray(matplotlib.colormaps["magma"](frame, bytes=True))
-        bitmaps.append(bitmap.convert("RGB").quantize(32, dither=Bitmap.Dither.NONE))
+        bitmaps.append(bitmap.convert("RGB").quantize(16, dither=Bitmap.Dither.NONE))
     buffer = io.BytesIO()
     bitmaps[0].save(buffer, "GIF", append_images=bitmaps[1:], duration=1000 / fps, loop=0)
     return Image(buffer.getvalue(), format="gif")
@@ -77,12 +78,14 @@ def animation(frames: Iterable[Figure | np.ndarray], *, fps: float = 10) -> Imag
 def explore(draw: Callable[..., Figure], **controls: Any) -> None:
     """Controls that redraw a figure. Each keyword is a range, a list or a widget.
 
-    They start at the defaults of ``draw``. They need a live kernel, so a plain picture should
-    stand nearby.
+    They start at the defaults of ``draw``. Under ``study run`` only that first picture is shown:
+    controls are dead without their kernel, and they can hang Papermill.
     """
+    first = draw()  # outside the widget, which would swallow an error
+    if os.environ.get("STUDY_BATCH"):
+        display(first)
+        return
     import ipywidgets
-
-    draw()  # a widget would swallow an error, and the notebook would seem to pass
 
     @functools.wraps(draw)
     def redraw(**values: Any) -> None:

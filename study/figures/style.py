@@ -11,6 +11,7 @@ import matplotlib.figure
 import matplotlib.style
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from PIL import Image
 
 STYLE = Path(__file__).with_name("study.mplstyle")
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
@@ -48,9 +49,14 @@ class Figure(matplotlib.figure.Figure):
 
     @styled
     def png(self) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", metadata={"Software": None})
-        return buffer.getvalue()
+        """The picture, cut to a palette, which makes it a third of the size."""
+        full, small = io.BytesIO(), io.BytesIO()
+        self.savefig(full, format="png", pil_kwargs={"compress_level": 0})
+        bitmap = Image.open(full).convert("RGB")
+        bitmap.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+            small, "PNG"
+        )
+        return small.getvalue()
 
     def _repr_png_(self) -> bytes:
         return self.png()

@@ -8,9 +8,9 @@ import numpy as np
 from study import gpu
 from study.gpu import Device, blocks_for
 from study.gpu.arrays import Array
+from study.gpu.warp import WARP
 from study.stencil.kernels import single
 from study.stencil.kernels.resident import resident
-from study.stencil.kernels.row import WARP
 from study.stencil.kernels.streaming import streaming
 from study.stencil.model import INSTRUCTIONS, Coefficients
 

@@ -17,7 +17,7 @@ class Pair(NamedTuple):
 
 @cuda.jit
 def echo(out, strided, flag, pair, single, z, count):
-    out[0], out[1], out[2], out[3] = strided[1, 1], flag, pair.small, pair.wide
+    out[0], out[1], out[2], out[3] = strided[2, 1], flag, pair.small, pair.wide
     out[4], out[5], out[6] = single, z.imag, count
 
 
@@ -39,7 +39,7 @@ def invert(x):
 def test_every_kind_of_argument_arrives():
     out, table = gpu.xp().zeros(7), gpu.xp().arange(12.0).reshape(3, 4)
     numbers = (True, Pair(np.uint8(200), 0.1), np.float32(2.5), np.complex64(3j), -(2**40))
-    gpu.launch(echo, 1, 1, out, table[:, ::2], *numbers)
+    gpu.launch(echo, 1, 1, out, table.T, *numbers)
     assert out.tolist() == [6, 1, 200, 0.1, 2.5, 3, -(2**40)]
 
 

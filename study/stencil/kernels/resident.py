@@ -13,7 +13,8 @@ from numba import cuda, int64, uint32
 from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.memory import load2, observe, signal, wide_store
-from study.stencil.kernels.row import WARP, advance_row, assign
+from study.gpu.warp import WARP
+from study.stencil.kernels.row import advance_row, assign
 from study.stencil.model import Coefficients, mirror
 
 # Sets of a thread's cells, a bit a cell: all, those it does not own, those it does, and the

@@ -5,10 +5,8 @@ from typing import Any
 from numba import cuda
 
 from study import gpu
+from study.gpu.warp import ALL_LANES
 from study.stencil.model import Coefficients, update
-
-WARP = 32
-ALL_LANES = 0xFFFFFFFF
 
 
 @gpu.inlined
