@@ -86,3 +86,13 @@ def observe(flags: Any, index: Any) -> Any:
     """Read a flag set by ``signal``. Later reads see what its writer wrote before it."""
     time.sleep(1e-3)  # a simulated thread that spins would starve the one it waits for
     return flags[index]
+
+
+def _emit_prefetch(context: Any, builder: Any, kinds: Any, values: Any) -> None:
+    address = _address(context, builder, kinds, values)
+    assemble(builder, "prefetch.global.L2 [$0];", ir.VoidType(), address, pinned=True)
+
+
+@compiled_as(lambda array, index: types.void, _emit_prefetch)
+def prefetch(array: Any, index: Any) -> None:
+    """Start an element on its way to the L2 cache. Unlike a load, this holds no register."""
