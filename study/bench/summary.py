@@ -55,9 +55,10 @@ def gather(experiment: str, out: Path | None = None, live: Iterable[Record] = ()
         if record.provenance["gpu"] or not local
     ]
     parts += [summarise(record) for record in local]
-    if not parts:
-        return pd.DataFrame(columns=[*records.COLUMNS, *DERIVED, *ORIGIN])
-    return pd.concat(parts, ignore_index=True)
+    empty = pd.DataFrame(columns=[*records.COLUMNS, *DERIVED, *ORIGIN])
+    table = pd.concat(parts, ignore_index=True) if parts else empty
+    table.attrs["out"] = out  # where a chart finds the logs that the user has imported
+    return table
 
 
 def select(table: pd.DataFrame, quantity: str = "time", **equal: Any) -> pd.DataFrame:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from study import figures
-from study.bench.summary import published, select, value
+from study import figures, logs
+from study.bench.summary import select, value
 from study.figures import Figure
 
 
@@ -22,12 +22,14 @@ def _per_step(rows: pd.DataFrame) -> pd.DataFrame:
 
 def replication(table: pd.DataFrame) -> Figure:
     """The log's fourteen runs beside the same variants today."""
-    log = published("stencil")
+    log = logs.comparison("stencil", table)
+    origin = log["system"].where(log["imported"], "2015, card not named")
+    log["machine"] = origin + ", n = " + log["n"].map("{:.0f}".format)
     then = log.assign(median=1e6 * log["seconds"] / log["steps"], role="published")
     rows = _log_rows(table[table["preset"] != "large"], dtype="float64")
     now = rows[rows["variant"].isin([*log["variant"], "CPU serial"])]
     now = now.sort_values("backend", kind="stable")
-    both = pd.concat([then.assign(machine="2015, card not named, n = 1024"), _per_step(now)])
+    both = pd.concat([then, _per_step(now)])
     title = "The log's variants, then and now"
     return figures.bars(both.assign(floor=np.nan), "µs a step", title, log=True)
 
