@@ -2,7 +2,7 @@
 .NOTPARALLEL:
 .DEFAULT_GOAL := all
 
-EXPERIMENTS := $(filter-out overview,$(shell ls notebooks | sed -n 's/^[0-9]*_\(.*\)\.ipynb$$/\1/p'))
+NOTEBOOKS := $(shell ls notebooks | sed -n 's/^[0-9]*_\(.*\)\.ipynb$$/\1/p')
 OUT_DIR ?= out
 
 # A given PYTHON, or the active environment of environment.yml, is used as it is.
@@ -22,16 +22,23 @@ PYTEST = "$(PYTHON)" -m pytest
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt
 CUDA = $(shell python3 study/driver.py)
 
-.PHONY: all $(EXPERIMENTS) figures publish test sanitize lint lab help
+.PHONY: all $(NOTEBOOKS) figures report publish doctor test sanitize lint lab help
 
-all: $(RUNTIME) ## Run every experiment into out/ (PRESET=quick|published|large)
+all: $(RUNTIME) ## Run every experiment into out/, with a report (PRESET=quick|published|large)
 	$(RUN)
+	$(STUDY) report --out "$(OUT_DIR)"
 
-$(EXPERIMENTS): $(RUNTIME)
+$(NOTEBOOKS): $(RUNTIME)
 	$(RUN) $@
 
 figures: $(RUNTIME) ## Redraw out/figures from the records; measures nothing
 	$(STUDY) figures --out "$(OUT_DIR)"
+
+report: $(RUNTIME) ## Build out/report, a static site of the notebooks; measures nothing
+	$(STUDY) report --out "$(OUT_DIR)"
+
+doctor: $(RUNTIME) ## Check the GPU, the packages and the records
+	$(STUDY) doctor --out "$(OUT_DIR)"
 
 publish: $(RUNTIME) ## Make out/'s records the reference, and refresh all that quotes them
 	$(STUDY) publish --out "$(OUT_DIR)"
@@ -39,7 +46,7 @@ publish: $(RUNTIME) ## Make out/'s records the reference, and refresh all that q
 test: $(TOOLS) ## Run the tests, the kernels on the simulator, and the notebooks
 	$(PYTEST) -n 2 --dist loadfile
 	NUMBA_ENABLE_CUDASIM=1 $(PYTEST) -n 2
-	$(PYTEST) --nbval-lax --nbval-current-env notebooks
+	$(PYTEST) -n 2 --dist loadscope --nbval-lax --nbval-current-env notebooks
 
 sanitize: $(TOOLS) ## Run the small kernel tests under compute-sanitizer (needs a GPU)
 	compute-sanitizer --error-exitcode 1 --tool memcheck $(PYTEST) -m kernels
@@ -55,11 +62,11 @@ lab: $(RUNTIME) ## Open the notebooks in JupyterLab
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "%-10s %s\n", $$1, $$2}'
-	@echo "One experiment: $(EXPERIMENTS). PYTHON= names an environment to use as it is."
+	@echo "One notebook: $(NOTEBOOKS). PYTHON= names an environment to use as it is."
 
 .venv/.runtime: pyproject.toml constraints.txt
 	python3 -m venv .venv
-	$(INSTALL) --editable ".[peers,dask,opencl$(CUDA:%=,%)]" $(if $(CUDA),"jax[$(CUDA:cu%=cuda%)]")
+	$(INSTALL) --editable ".[peers,dask,opencl,report$(CUDA:%=,%)]" $(if $(CUDA),"jax[$(CUDA:cu%=cuda%)]")
 	touch $@
 
 .venv/.tools: .venv/.runtime

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from study import catalogue, files
+from study import catalogue, files, overview
 from study.bench import summary
 
 
@@ -14,3 +14,14 @@ def draw(names: Iterable[str], folder: Path, out: Path | None = None) -> None:
         if len(table):
             for chart, make in catalogue.room(name, "charts").CHARTS.items():
                 files.write(folder / f"{name}-{chart}.png", make(table).png())
+
+
+def headline(folder: Path, out: Path | None = None) -> None:
+    """Draw the figure that sums the study up, as overview.png."""
+    rows = overview.headline(overview.claims(out))
+    files.write(folder / "overview.png", overview.chart(rows).png())
+
+
+def everything(out: Path) -> None:
+    draw(catalogue.notebooks(), out / "figures", out)
+    headline(out / "figures", out)

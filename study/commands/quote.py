@@ -6,45 +6,72 @@ from pathlib import Path
 
 import pandas as pd
 
-from study import catalogue, files
-from study.bench import summary, verdicts
+from study import catalogue, files, overview
 from study.figures import number
 
 BLOCK = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+NOTHING = "The reference records hold no such measurement.\n"
 
 
 def markdown(table: pd.DataFrame) -> str:
     def cell(value: object) -> str:
         if isinstance(value, bool):
             return "yes" if value else "**no**"
-        return number(value) if isinstance(value, float) else str(value).replace("|", r"\|")
+        if isinstance(value, float):
+            return number(value)
+        return re.sub(r"[\\|<*\[$`]", r"\\\g<0>", " ".join(str(value).split()))
 
-    rows = [list(table), ["---"] * table.shape[1], *table.astype(object).to_numpy().tolist()]
+    if table.empty:
+        return NOTHING
+    rule = ["---:" if pd.api.types.is_float_dtype(kind) else "---" for kind in table.dtypes]
+    rows = [list(table), rule, *table.astype(object).to_numpy().tolist()]
     return "".join(f"| {' | '.join(map(cell, row))} |\n" for row in rows)
 
 
-def targets() -> str:
-    """Each experiment's speed goals beside what the reference machines measured."""
-    sections = []
-    for name in catalogue.notebooks():
-        table = verdicts.by_machine(summary.gather(name), catalogue.room(name, "findings").targets)
-        if len(table):
-            sections.append(f"### {name}\n\n{markdown(table)}")
-    return "\n".join(sections)
+def _by_experiment(table: pd.DataFrame) -> str:
+    parts = table.groupby("experiment", sort=False)
+    sections = [f"### {name}\n\n{markdown(p.drop(columns='experiment'))}" for name, p in parts]
+    return "\n".join(sections) or NOTHING
 
 
-TABLES: dict[str, Callable[[], str]] = {"targets": targets}
+def headline() -> str:
+    rows = overview.headline(overview.claims())
+    table = markdown(overview.readable(rows, verdict=False))
+    if rows.empty:
+        return table
+    return (
+        f"{table}\nMeasured on {' and '.join(rows['machine'].unique())}. The rows are each "
+        "experiment's widest and narrowest lead over a peer.\n"
+    )
 
 
-def pages() -> dict[Path, str]:
-    """Each page as it should read, with its generated blocks up to date."""
-    return {
-        path: BLOCK.sub(lambda m: f"{m[1]}\n{TABLES[m[2]]()}\n{m[3]}", path.read_text("utf-8"))
-        for path in [files.ROOT / "README.md", *(files.ROOT / "docs").rglob("*.md")]
-    }
+TABLES: dict[str, Callable[[], str]] = {
+    "headline": headline,
+    "claims": lambda: _by_experiment(overview.readable(overview.on_cards(overview.claims()))),
+    "targets": lambda: _by_experiment(overview.targets()),
+    "machines": lambda: markdown(overview.machines()),
+}
+
+
+def pages() -> list[Path]:
+    """The README and the manual."""
+    return [*files.ROOT.glob("README.md"), *sorted(files.ROOT.glob("docs/**/*.md"))]
+
+
+def regenerated(text: str) -> str:
+    """A page as it should read, with its generated blocks up to date."""
+
+    def fill(block: re.Match[str]) -> str:
+        catalogue.require_known("generated table", block[2], TABLES)
+        if "<!-- generated:" in block[0][len(block[1]) :]:  # or the prose between would be lost
+            raise ValueError(f"the generated table {block[2]!r} has no <!-- end -->")
+        return f"{block[1]}\n{TABLES[block[2]]()}\n{block[3]}"
+
+    return BLOCK.sub(fill, text)
 
 
 def rewrite() -> None:
-    for path, text in pages().items():
-        if text != path.read_text("utf-8"):
-            files.write(path, text)
+    for path in pages():
+        text = path.read_text("utf-8")
+        if (fresh := regenerated(text)) != text:
+            files.write(path, fresh)
