@@ -45,6 +45,10 @@ def kernel_cells(name: str) -> list[str]:
 
 def source_hash(name: str) -> str:
     """A hash of the code that an experiment times: its package, study.gpu and its kernel cells."""
-    sources = [*folder(name).rglob("*.py"), *(files.PACKAGE / "gpu").rglob("*.py")]
+    sources = [
+        *folder(name).rglob("*.py"),
+        *folder(name).rglob("*.cl"),
+        *(files.PACKAGE / "gpu").rglob("*.py"),
+    ]
     timed = [path for path in sources if path.name not in DRAWING]
     return files.digest(timed, "\0".join(kernel_cells(name)))

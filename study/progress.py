@@ -19,7 +19,8 @@ def pieces(total: int, first: int, *, show: bool = True, unit: str = "step") -> 
         while done < total:
             count, started = min(size, total - done), time.perf_counter()
             yield count
-            done, now = done + count, time.perf_counter()
+            now = time.perf_counter()
+            done, began = done + count, began if done else now  # the first piece may compile
             growth = min(8.0, PIECE_SECONDS / max(now - started, 1e-9))
             size = first * max(1, int(growth * size / first))
             if bar is not None:

@@ -44,6 +44,7 @@ class Trial:
     demand: Mapping[str, float] = field(default_factory=dict)
     stages: Mapping[str, Action] = field(default_factory=dict)  # timed apart, e.g. "transfer"
     slice: tuple[float, Action] | None = None  # a fraction of `run`, sampled if that is slow
+    fewest: int = 0  # samples, where a log's own formula needs a certain number
     clock: Callable[[], float] | None = None  # the last run's seconds, if not by the host's clock
 
 

@@ -86,7 +86,7 @@ class Run:
         fraction, action = trial.slice if trial.slice and first > SLOW else (1.0, trial.run)
         if first < SLOW or fraction < 1:
             timing.once(action, trial.reset)
-        seconds = np.array(timing.sample(action, trial.reset, trial.clock))
+        seconds = np.array(timing.sample(action, trial.reset, trial.clock, trial.fewest))
         seconds /= fraction * trial.repeats
         median, rows = float(np.median(seconds)), self._begin(case, variant, "ok")
         common = rows.pop()

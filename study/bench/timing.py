@@ -37,14 +37,19 @@ def once(action: Action, reset: Action | None = None) -> tuple[float, Any]:
 
 
 def sample(
-    action: Action, reset: Action | None = None, clock: Callable[[], float] | None = None
+    action: Action,
+    reset: Action | None = None,
+    clock: Callable[[], float] | None = None,
+    fewest: int = 0,
 ) -> list[float]:
     """Time a warm action until the samples agree or the budget is spent."""
     samples: list[float] = []
     deadline = time.perf_counter() + BUDGET
-    while len(samples) < MOST:
+    while len(samples) < max(MOST, fewest):
         seconds = once(action, reset)[0]
         samples.append(clock() if clock else seconds)
+        if len(samples) < fewest:
+            continue
         if len(samples) >= FEWEST and time.perf_counter() > deadline:
             break
         if len(samples) >= ENOUGH and np.ptp(samples) < QUIET * np.median(samples):

@@ -5,6 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import intrinsic
 
 from study.gpu.lowering import assemble, compiled_as, on_gpu
 
@@ -73,3 +74,15 @@ def swap_float_mode(mode: int) -> int:
     Many x86 processors take a hundred cycles over each denormal. Elsewhere this does nothing.
     """
     return mode
+
+
+@intrinsic
+def prefer_wide_vectors(typing_context: Any) -> Any:
+    """Let the calling CPU function use AVX-512, which LLVM avoids on Intel's processors."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # llvmlite's own `add` accepts only the attributes that it knows.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.void(), generate

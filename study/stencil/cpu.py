@@ -7,8 +7,9 @@ import numba
 import numpy as np
 
 from study.gpu import blocks_for
-from study.gpu.maths import FLUSH_DENORMALS, swap_float_mode
+from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
 from study.stencil.model import Coefficients, mirror, update
+from study.stencil.results import Report
 
 VARIANTS = ("threaded", "serial")
 TILE_BYTES = 600_000  # a tile's three scratch fields, which should fit one core's L2 cache
@@ -31,6 +32,7 @@ def load_row(row: Any, left: int, out: Any) -> None:
 @numba.njit
 def step_span(e: Any, r: Any, out: Any, start: int, stop: int, pitch: int, c: Coefficients) -> None:
     """Step a run of a flattened tile. Row ends see the wrong neighbour, but lie in the halo."""
+    prefer_wide_vectors()
     north, south, west, east = (
         e[start - pitch :],
         e[start + pitch :],
@@ -109,6 +111,12 @@ class Stepper:
     def fields(self) -> np.ndarray:
         """A view of the excitation and the recovery."""
         return self.state
+
+    def report(self) -> Report:
+        e, r = self.state
+        with np.errstate(all="ignore"):
+            squares = np.square(e, out=self.spare[0]).sum(dtype=np.float64) + 0 * r.sum()
+        return Report(self.state, float(e.max()), float(squares))
 
     def advance(self, steps: int) -> None:
         for done in range(0, steps, self.depth):

@@ -9,14 +9,15 @@ from study import gpu
 from study.gpu import Device, blocks_for
 from study.gpu.arrays import Array
 from study.gpu.warp import WARP
-from study.stencil.kernels import single
+from study.stencil.kernels import report, single
 from study.stencil.kernels.resident import resident
 from study.stencil.kernels.streaming import streaming
 from study.stencil.model import INSTRUCTIONS, Coefficients
+from study.stencil.results import Report
 
 VARIANTS = ("resident", "streaming", "single")
 # Columns × rows of cells that a thread of the resident kernel holds.
-PATCHES = ((1, 4), (1, 6), (2, 6), (2, 8), (3, 8), (4, 8), (4, 11))
+PATCHES = ((1, 4), (1, 6), (2, 6), (2, 8), (3, 8), (4, 8), (4, 11), (4, 14))
 PIPELINES = ((2, 6, 3),)  # columns, depth and unrolling of the streaming kernel
 MOST_WARPS = 8
 
@@ -68,10 +69,11 @@ def choose_tiling(height: int, width: int, itemsize: int, device: Device) -> Til
 
 
 def choose_strips(height: int, width: int, itemsize: int, device: Device) -> Strips:
-    """Strips cut so that every multiprocessor has eight warps."""
+    """Cut into 8, 12 or 24 strips a multiprocessor: short strips waste more on filling up."""
     strips = Strips(*PIPELINES[0], height)
     across, _ = strips.blocks(height, width)
-    warps = (8 if height * width < 12_000 * device.multiprocessors else 12) * device.multiprocessors
+    load = height * width / device.multiprocessors
+    warps = (8 if load < 35_000 else 12 if load < 200_000 else 24) * device.multiprocessors
     return strips._replace(rows=blocks_for(height, max(1, warps // across)))
 
 
@@ -104,17 +106,30 @@ class Stepper:
         """A view of the excitation and the recovery."""
         return self.state.reshape(*self.shape, 2).transpose(2, 0, 1)
 
+    def report(self) -> Report:
+        """Waits for the GPU. Between steps, the spare buffer is free to hold the fields."""
+        most = 8 * gpu.current_device().multiprocessors
+        blocks = min(most, blocks_for(len(self.state), 16 * report.THREADS))
+        partials = gpu.xp().empty((2, blocks * report.THREADS // WARP), self.state.dtype)
+        gpu.launch(report.unpack, blocks, report.THREADS, self.state, self.spare, partials)
+        peaks, squares = gpu.to_host(partials, np.float64)
+        return Report(self.spare.reshape(2, *self.shape), float(peaks.max()), float(squares.sum()))
+
     def advance(self, steps: int) -> None:
         if not steps:
             return
         if self.variant == "resident" and self.tiling:
             self._stay_resident(self.tiling, steps)
             return
-        passes = steps // self.strips.depth if self.variant == "streaming" else 0
+        streams = self.variant == "streaming" and self.shape[0] > self.strips.depth
+        passes, sizes = (
+            streams * (steps // self.strips.depth),
+            np.array([*self.shape, self.strips.rows], np.int32),
+        )
         kernel, grid = streaming(*self.strips[:3]), self.strips.blocks(*self.shape)
         for _ in range(passes):
             ends = (self.state, self.spare)
-            gpu.launch(kernel, grid, WARP, *ends, *self.shape, self.strips.rows, self.c)
+            gpu.launch(kernel, grid, WARP, *ends, *sizes, self.c)
             self.spare, self.state = ends
         blocks = blocks_for(self.shape[0] * self.shape[1], single.THREADS)
         for _ in range(steps - passes * self.strips.depth):

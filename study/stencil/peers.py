@@ -23,7 +23,6 @@ extern "C" __global__ void step(const real* __restrict__ e, real* __restrict__ n
     r[i] = rec + dt * (eps + mu1 * rec / (u + mu2)) * (-rec - k * u * (u - b - 1));
 }
 """
-BLOCK = (64, 4)
 
 
 def cuda_c(n: int, dtype: Any, dx: float, dt: float, m: Model) -> Callable[[Any, Any, Any], None]:
@@ -34,8 +33,9 @@ def cuda_c(n: int, dtype: Any, dx: float, dt: float, m: Model) -> Callable[[Any,
     name = "double" if real is cupy.float64 else "float"
     kernel = cupy.RawKernel(f"typedef {name} real;{FUSED}", "step")
     numbers = [real(x) for x in (m.d * dt / dx**2, dt, m.a, m.b, m.k, m.mu1, m.mu2, m.eps)]
-    grid = tuple(gpu.blocks_for(n, side) for side in BLOCK)
-    return lambda *fields: kernel(grid, BLOCK, (*fields, cupy.int32(n), *numbers))
+    block = (32, 16) if 3 * n * n * real().itemsize < gpu.current_device().l2 / 2 else (64, 4)
+    grid = tuple(gpu.blocks_for(n, side) for side in block)
+    return lambda *fields: kernel(grid, block, (*fields, cupy.int32(n), *numbers))
 
 
 @cache

@@ -89,28 +89,25 @@ def simulate(
             stepper.advance(step - now)
             now = step
             for index in wanted[step]:
-                # Until the next step the spare buffer is free to gather the field in.
-                gathered = stepper.spare.reshape(2, *shape)[0]
-                gathered[...] = stepper.fields[0]
-                frames[index] = gpu.like(gathered, home)
+                frames[index] = gpu.like(stepper.report().fields[0], home)
             for shock in shocks[step] if step < last else ():
                 _stimulate(stepper.fields[0], shock)
         stepper.advance(stop - now)
         now = stop
 
-    reach(first)
-    for count in pieces(last - first, stepper.quantum, show=progress):
+    if first in shocks:  # which could hide a NaN from the check below
+        _require_finite(given, dtype)
+    for count in pieces(last - first, stepper.quantum, show=progress) if last > first else [0]:
         reach(now + count)
-        if not _is_finite(stepper):
+        fields, peak, squares = stepper.report()
+        if not math.isfinite(squares):  # a NaN never goes away, so one test finds either cause
+            _require_finite(given, dtype)
             raise DivergenceError(
                 f"the run diverged before t = {clock.time_of(now):g}: "
                 "try a smaller dt, or initial fields and stimuli between 0 and 1"
             )
 
-    del stepper.spare  # makes room for the result
-    fields = gpu.namespace(stepper.state).ascontiguousarray(stepper.fields)
-    del stepper.state
-    peak, norm = float(fields[0].max()), math.sqrt(np.square(fields[0]).sum() / fields[0].size)
+    norm = math.sqrt(squares / math.prod(shape))
     excitation, recovery = gpu.like(fields, home)
     times = np.array([clock.time_of(step) for step in moments])
     return Result(
@@ -214,10 +211,15 @@ def _region(region: Any, shape: tuple[int, int]) -> Any:
 def _fill(fields: Array, given: list[Array]) -> None:
     if not given:
         start(fields)
-    for target, values in zip(fields, given, strict=False):
-        with np.errstate(over="ignore"):  # a value too large for float32 is reported next
-            target[...] = gpu.like(values.astype(target.dtype, copy=False), target)
-        checks.finite("initial", target)
+    for i, values in enumerate(given):
+        with np.errstate(over="ignore"):  # a value too large for float32 is reported later
+            fields[i] = gpu.like(values.astype(fields.dtype, copy=False), fields)
+
+
+def _require_finite(given: list[Array], dtype: Any) -> None:
+    with np.errstate(over="ignore"):
+        for values in given:
+            checks.finite("initial", values.astype(dtype, copy=False))
 
 
 def _stimulate(excitation: Array, shock: Stimulus) -> None:
@@ -226,9 +228,3 @@ def _stimulate(excitation: Array, shock: Stimulus) -> None:
         gpu.namespace(excitation).copyto(excitation, shock.value, where=mask)
     else:
         excitation[shock.region] = shock.value
-
-
-def _is_finite(stepper: Stepper) -> bool:
-    """Once a cell is NaN it stays so. Asking also waits for the GPU."""
-    with np.errstate(all="ignore"):
-        return math.isfinite(stepper.state.sum())

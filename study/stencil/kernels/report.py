@@ -1,0 +1,26 @@
+"""Takes the cells apart into two fields, and sums up the excitation in the same pass."""
+
+from typing import Any
+
+from numba import cuda
+
+from study.gpu.memory import load2
+from study.gpu.warp import ALL_LANES, WARP, warp_sum
+
+THREADS = 128
+
+
+@cuda.jit
+def unpack(state: Any, fields: Any, partials: Any) -> None:
+    """Each warp leaves its largest E and its sum of E², which is NaN if any value is not finite."""
+    cells, thread = len(state) // 2, cuda.grid(1)
+    peak, squares = state[0], partials.dtype.type(0)
+    for i in range(thread, cells, cuda.gridsize(1)):
+        e, r = load2(state, 2 * i)
+        fields[i], fields[cells + i] = e, r
+        peak, squares = max(peak, e), squares + (e * e + (r - r))
+    for distance in (16, 8, 4, 2, 1):
+        peak = max(peak, cuda.shfl_xor_sync(ALL_LANES, peak, distance))
+    squares = warp_sum(squares)
+    if thread % WARP == 0:
+        partials[0, thread // WARP], partials[1, thread // WARP] = peak, squares
