@@ -39,6 +39,12 @@ class ThisPython(AsyncKernelManager):
             env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         await super().start_kernel(**settings | {"env": env})
 
+    async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:
+        """After Ctrl-C the kernel is still busy, and asking it politely only prints tracebacks."""
+        await super().shutdown_kernel(
+            now or isinstance(sys.exception(), KeyboardInterrupt), restart
+        )
+
 
 class Outcome(NamedTuple):
     """A notebook as far as it got, and why it stopped if it did not finish."""
@@ -73,7 +79,7 @@ def execute(notebook: Path, values: Mapping[str, Any], *, bar: bool = True) -> O
                 plain,
                 kernel_name="python3",
                 kernel_manager_class=ThisPython,
-                request_save_on_cell_execute=False,
+                autosave_cell_every=0,  # save between cells, never during a measurement
                 progress_bar=bar and progress,
             )
         except papermill.PapermillExecutionError as cause:

@@ -13,14 +13,16 @@ BLOCK = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTA
 NOTHING = "The reference records hold no such measurement.\n"
 
 
-def markdown(table: pd.DataFrame) -> str:
-    def cell(value: object) -> str:
-        if isinstance(value, bool):
-            return "yes" if value else "**no**"
-        if isinstance(value, float):
-            return number(value)
-        return re.sub(r"[\\|<*\[$`]", r"\\\g<0>", " ".join(str(value).split()))
+def cell(value: object) -> str:
+    """A value as Markdown, in which a label stays plain text."""
+    if isinstance(value, bool):
+        return "yes" if value else "**no**"
+    if isinstance(value, float):
+        return number(value)
+    return re.sub(r"[\\|<*\[$`]", r"\\\g<0>", " ".join(str(value).split()))
 
+
+def markdown(table: pd.DataFrame) -> str:
     if table.empty:
         return NOTHING
     rule = ["---:" if pd.api.types.is_float_dtype(kind) else "---" for kind in table.dtypes]
@@ -40,7 +42,7 @@ def headline() -> str:
     if rows.empty:
         return table
     return (
-        f"{table}\nMeasured on {' and '.join(rows['machine'].unique())}. The rows are each "
+        f"{table}\nMeasured on {cell(' and '.join(rows['machine'].unique()))}. The rows are each "
         "experiment's widest and narrowest lead over a peer.\n"
     )
 
