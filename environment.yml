@@ -15,4 +15,4 @@ dependencies:
   - pip
   # The study itself, and numba-cuda, whose conda package lags. With a CUDA 12 driver, use cu12.
   - pip:
-      - --editable .[cu13,peers,dask,opencl,test]
+      - --editable .[cu13,peers,dask,opencl,report,test]

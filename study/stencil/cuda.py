@@ -1,6 +1,6 @@
 """The GPU back end: chooses a kernel and its launch shape from the grid and the card."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +18,9 @@ from study.stencil.results import Report
 VARIANTS = ("resident", "streaming", "single")
 # Columns × rows of cells that a thread of the resident kernel holds.
 PATCHES = ((1, 4), (1, 6), (2, 6), (2, 8), (3, 8), (4, 8), (4, 11), (4, 14))
-PIPELINES = ((2, 6, 3),)  # columns, depth and unrolling of the streaming kernel
-MOST_WARPS = 8
+PIPELINE = (2, 6, 3)  # columns, depth and unrolling of the streaming kernel
+WARPS = 8  # in a block of the resident kernel
+LEAST_DEPTH = 4  # with exchanges more frequent than this, streaming is faster
 
 
 class Tiling(NamedTuple):
@@ -35,9 +36,9 @@ class Tiling(NamedTuple):
         return blocks_for(width, wide - 2 * self.depth), blocks_for(height, tall - 2 * self.depth)
 
     def cycles(self, lanes: int) -> float:
-        """A model of one step's cost: arithmetic, a barrier, and its share of an exchange."""
-        cells = self.columns * self.rows * WARP * max(self.warps, 4)
-        return cells * INSTRUCTIONS / min(lanes, 64) + 200 + (3500 + cells / 4) / self.depth
+        """One step's cost, fitted on an H200: arithmetic, a barrier and a share of an exchange."""
+        cells = self.columns * self.rows * WARP * self.warps
+        return 1.3 * cells * INSTRUCTIONS / min(lanes, 64) + 225 + (2800 + cells / 3) / self.depth
 
 
 class Strips(NamedTuple):
@@ -57,11 +58,10 @@ class Strips(NamedTuple):
 def choose_tiling(height: int, width: int, itemsize: int, device: Device) -> Tiling | None:
     """The cheapest tiling with no more tiles than multiprocessors, if there is one."""
     tilings = [
-        Tiling(columns, rows, warps, depth)
+        Tiling(columns, rows, WARPS, depth)
         for columns, rows in PATCHES
-        for warps in (4, MOST_WARPS)
         # A tile owns more cells than its halo is deep, so a halo lies within adjacent tiles.
-        for depth in range(2, min(WARP * columns - 1, warps * rows - 1) // 3 + 1)
+        for depth in range(LEAST_DEPTH, (min(WARP * columns, WARPS * rows) - 1) // 3 + 1)
     ]
     room = device.multiprocessors if device.cooperative else 0
     fitting = [each for each in tilings if np.prod(each.blocks(height, width)) <= room]
@@ -70,7 +70,7 @@ def choose_tiling(height: int, width: int, itemsize: int, device: Device) -> Til
 
 def choose_strips(height: int, width: int, itemsize: int, device: Device) -> Strips:
     """Cut into 8, 12 or 24 strips a multiprocessor: short strips waste more on filling up."""
-    strips = Strips(*PIPELINES[0], height)
+    strips = Strips(*PIPELINE, height)
     across, _ = strips.blocks(height, width)
     load = height * width / device.multiprocessors
     warps = (8 if load < 35_000 else 12 if load < 200_000 else 24) * device.multiprocessors
@@ -97,9 +97,12 @@ class Stepper:
             raise ValueError(f"variant 'resident' cannot hold a grid of {shape} on this GPU")
         # About 10⁹ cell updates, in whole launches of the streaming kernel.
         self.quantum = self.strips.depth * max(1, min(1000, 200_000_000 // (shape[0] * shape[1])))
-        self.state, self.spare = (
-            gpu.xp().empty(2 * shape[0] * shape[1], c.alpha.dtype) for _ in "ab"
-        )
+        self.state = gpu.xp().empty(2 * shape[0] * shape[1], c.alpha.dtype)
+
+    @cached_property
+    def spare(self) -> Array:
+        """The second buffer. It is made late, so that uploading the first has room."""
+        return gpu.xp().empty_like(self.state)
 
     @property
     def fields(self) -> Array:
@@ -140,7 +143,7 @@ class Stepper:
     def _stay_resident(self, tiling: Tiling, steps: int) -> None:
         grid, ends = tiling.blocks(*self.shape), (self.state, self.spare)
         flags = gpu.xp().zeros(WARP * grid[0] * grid[1], np.int32)
-        kernel = resident(tiling.columns, tiling.rows, MOST_WARPS)
+        kernel = resident(tiling.columns, tiling.rows, WARPS)
         args = (*ends, flags, self.shape, np.int32(tiling.depth), np.int32(steps), self.c)
         gpu.launch(kernel, grid, (WARP, tiling.warps), *args, together=True)
         if blocks_for(steps, tiling.depth) % 2:

@@ -26,14 +26,13 @@ def test_report(dtype):
 
 def test_streaming_keeps_its_pipeline_in_registers(dtype):
     state, sizes = np.zeros(8, dtype), np.ones(3, np.int32)
-    for pipeline in cuda.PIPELINES:
-        assert ".local" not in build(streaming.streaming(*pipeline), dtype, state, state, *sizes)
+    assert ".local" not in build(streaming.streaming(*cuda.PIPELINE), dtype, state, state, *sizes)
 
 
 @pytest.mark.parametrize("patch", cuda.PATCHES)
 def test_resident_keeps_its_tile_in_registers(dtype, patch):
     state, flags, one = np.zeros(8, dtype), np.zeros(1, np.int32), np.int32(1)
-    kernel = resident.resident(*patch, cuda.MOST_WARPS)
+    kernel = resident.resident(*patch, cuda.WARPS)
     assert ".local" not in build(kernel, dtype, state, state, flags, (2, 2), one, one)
 
 

@@ -1,5 +1,8 @@
 """The public call. With the default back end, these run on the GPU where there is one."""
 
+import _thread
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -108,3 +111,16 @@ def test_no_going_back_in_time():
 def test_cuda_without_a_gpu_is_an_error():
     with pytest.raises(RuntimeError, match="needs an NVIDIA GPU"):
         stencil.simulate(8, 1, backend="cuda")
+
+
+def test_ctrl_c_stops_an_endless_run():
+    stencil.simulate(300, 0.1)  # compiled first, so that the signal arrives in the loop
+    alarm = threading.Timer(0.3, _thread.interrupt_main)
+    alarm.start()
+    with pytest.raises(KeyboardInterrupt):
+        stencil.simulate(300, 1e9, progress=False)
+
+
+def test_a_stimulus_does_not_hide_a_nan():
+    with pytest.raises(ValueError, match="initial holds NaN"):
+        stencil.simulate(initial=(SQUARE + np.nan, SQUARE), stimuli=[(0, np.s_[:])])
