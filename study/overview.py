@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,11 +20,11 @@ HEADINGS = {
     "peer": "fastest peer",
     "ceiling": "ceiling",
 }
-MARKS = {  # how each of a claim's values is drawn
+MARKS: dict[str, dict[str, Any]] = {  # how each of a claim's values is drawn
     "now": {"marker": "o", "color": COLOURS["log"], "markersize": 9},
     "peer": {"marker": "D", "color": COLOURS["peer"], "markersize": 5.5},
     "best": {"marker": "o", "color": COLOURS["ours"], "markersize": 6.5},
-    "ceiling": {"marker": "|", "color": "black", "markersize": 12, "markeredgewidth": 1.5},
+    "ceiling": {"marker": "|", "color": "black", "markersize": 9, "markeredgewidth": 1.5},
 }
 
 
@@ -109,8 +110,9 @@ def _against_the_log(panel: Axes, rows: pd.DataFrame) -> None:
     panel.hlines(at, gains["now"].fillna(1), gains["best"], COLOURS["ours"], linewidth=2.5)
     for value, mark in MARKS.items():
         panel.plot(gains[value], at, linestyle="", label=HEADINGS[value], **mark)
-    _label(panel, gains["best"].fillna(gains["now"]), pd.DataFrame(gains).max(axis=1))
-    panel.set(xlabel="times the published speed", xmargin=0.12)
+    best = gains["best"].fillna(gains["now"])
+    _label(panel, best, best, (0, 9), ha="center", fontsize=8.5, color=COLOURS["ours"])
+    panel.set(xlabel="times the published speed")
     figures.logarithmic(panel, "x")
 
 
@@ -118,17 +120,17 @@ def _against_the_peer(panel: Axes, rows: pd.DataFrame) -> None:
     at, lead = np.arange(len(rows)), gain(rows, "best", "peer")
     panel.barh(at, lead - 1, 0.55, left=1, color=COLOURS["ours"])
     panel.axvline(1, color=COLOURS["peer"])
-    _label(panel, lead, lead.clip(lower=1))
+    _label(panel, lead, lead.clip(lower=1), (5, 0))
     ends = [1, 2, *lead.dropna()]
     figures.logarithmic(panel, "x")
     panel.set(xlabel="times the fastest peer's speed", xlim=(0.8 * min(ends), 2 * max(ends)))
 
 
-def _label(panel: Axes, values: pd.Series, ends: pd.Series) -> None:
+def _label(panel: Axes, values: pd.Series, ends: pd.Series, offset: Any, **font: Any) -> None:
     for y, (value, end) in enumerate(zip(values, ends, strict=True)):
         if np.isfinite(value):
             text = f"{number(value)}×"
-            panel.annotate(text, (end, y), (7, 0), textcoords="offset points", va="center")
+            panel.annotate(text, (end, y), offset, textcoords="offset points", va="center", **font)
 
 
 @figures.styled
@@ -137,7 +139,7 @@ def chart(rows: pd.DataFrame, title: str = "Published GPU results, then and now"
     groups = [part for _, part in rows.groupby("machine", sort=False)]
     if not groups:
         return figures.panels(0, title, height=1.5)[0]
-    heights = [0.9 + 0.29 * len(part) for part in groups]
+    heights = [0.7 + 0.38 * len(part) for part in groups]
     figure = Figure(figsize=(11, 0.8 + sum(heights)))
     figure.suptitle(title, x=0.01, horizontalalignment="left")
     axes = figure.subplots(
@@ -147,12 +149,12 @@ def chart(rows: pd.DataFrame, title: str = "Published GPU results, then and now"
         _against_the_log(left, part)
         _against_the_peer(right, part)
         left.set_yticks(range(len(part)), part["experiment"] + ": " + part["figure"])
-        left.set(title=part["machine"].iloc[0], ylim=(len(part) - 0.5, -0.5))
+        left.set(title=part["machine"].iloc[0], ylim=(len(part) - 0.6, -0.6))
         starts = np.flatnonzero(part["experiment"] != part["experiment"].shift())
         for panel in (left, right):
             panel.grid(axis="x")
             panel.tick_params(axis="y", length=0)
             for first, last in list(zip(starts, [*starts[1:], len(part)], strict=True))[::2]:
-                panel.axhspan(first - 0.5, last - 0.5, color="#f4f4f4", zorder=0)
+                panel.axhspan(first - 0.6, last - 0.6, color="#f4f4f4", zorder=0)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     return figure

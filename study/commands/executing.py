@@ -32,16 +32,16 @@ class ThisPython(AsyncKernelManager):
             settings |= {"transport": "ipc", "ip": f"{self._sockets.name}/kernel"}
         super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **settings)
 
-    async def start_kernel(self, **settings: Any) -> None:
+    def start_kernel(self, **settings: Any) -> Any:  # type: ignore[override]
         env = os.environ | {"STUDY_BATCH": "1"}
         if files.ROOT != files.PACKAGE:  # a clone need not be installed
             paths = [str(files.ROOT), env.get("PYTHONPATH")]
             env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        await super().start_kernel(**settings | {"env": env})
+        return super().start_kernel(**settings | {"env": env})
 
-    async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:
+    def shutdown_kernel(self, now: bool = False, restart: bool = False) -> Any:  # type: ignore[override]
         """After Ctrl-C the kernel is still busy, and asking it politely only prints tracebacks."""
-        await super().shutdown_kernel(
+        return super().shutdown_kernel(
             now or isinstance(sys.exception(), KeyboardInterrupt), restart
         )
 

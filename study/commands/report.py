@@ -81,7 +81,10 @@ def _stage(source: Path, out: Path) -> None:
     }
     for caption, patterns in sections.items():
         paths = [path for pattern in patterns for path in sorted(source.glob(pattern))]
-        if entries := "\n".join(path.relative_to(source).as_posix() for path in paths):
+        names = [path.relative_to(source).as_posix() for path in paths]
+        if caption == "Manual":  # in the order in which the README lists its pages
+            names.sort(key=lambda name: (name not in front, front.rfind(name)))
+        if entries := "\n".join(names):
             front += f"\n```{{toctree}}\n:caption: {caption}\n:hidden:\n\n{entries}\n```\n"
     files.write(source / "index.md", front)
     files.write(source / "_static/report.css", Path(__file__).with_suffix(".css").read_bytes())
