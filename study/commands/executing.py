@@ -37,13 +37,9 @@ class ThisPython(AsyncKernelManager):
         if files.ROOT != files.PACKAGE:  # a clone need not be installed
             paths = [str(files.ROOT), env.get("PYTHONPATH")]
             env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        return super().start_kernel(**settings | {"env": env})
-
-    def shutdown_kernel(self, now: bool = False, restart: bool = False) -> Any:  # type: ignore[override]
-        """After Ctrl-C the kernel is still busy, and asking it politely only prints tracebacks."""
-        return super().shutdown_kernel(
-            now or isinstance(sys.exception(), KeyboardInterrupt), restart
-        )
+        # Shutting a kernel down interrupts it first, which it would log as an error.
+        arguments = [*settings.get("extra_arguments", ()), "--IPKernelApp.log_level=CRITICAL"]
+        return super().start_kernel(**settings | {"env": env, "extra_arguments": arguments})
 
 
 class Outcome(NamedTuple):

@@ -11,6 +11,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -71,7 +72,7 @@ def _spread(
     client: Any, seats: Mapping[str, Seat], measure: Callable[[Point], Result], points: list[Point]
 ) -> Iterator[Result]:
     """Keep one point on each seat, however many workers and threads share it."""
-    from distributed import as_completed
+    from distributed import KilledWorker, as_completed
 
     waiting, running, where = iter(points), as_completed(loop=client.loop), {}
 
@@ -85,7 +86,10 @@ def _spread(
     for worker in {seat: worker for worker, seat in seats.items()}.values():
         feed(worker)
     for future in running:
-        yield future.result()
+        try:
+            yield future.result()
+        except (CancelledError, KilledWorker) as error:
+            raise RuntimeError(f"the cluster lost a point; repeat to resume ({error})") from error
         feed(where[future.key])
 
 
