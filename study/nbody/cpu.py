@@ -1,0 +1,186 @@
+"""The CPU back end: each pair once, vectorised over sources and threaded over blocks of pairs."""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from study import gpu
+from study.nbody import model
+from study.nbody.problem import Problem, check_values
+
+VARIANTS = ("pairs",)
+TILE = 512  # bodies that stay in the L1 cache together, which also bounds a sum's rounding
+MOST_GROUPS = 32
+REORDER = {"reassoc", "contract", "nsz"}  # lets a sum be split among the lanes of a vector
+U = np.uint64  # an unsigned index needs no test for wrapping round
+
+
+@numba.njit(fastmath=REORDER)
+def meet(bodies: Any, i: int, start: int, stop: int, eps2: Any, reactions: Any) -> Any:
+    """The pull on body i from the later bodies of a tile. Their reactions are added up too."""
+    x, y, z, m = bodies[0, i], bodies[1, i], bodies[2, i], bodies[3, i]
+    ax = ay = az = bodies.dtype.type(0)
+    for j in range(U(max(start, i + 1)), U(stop)):
+        dx, dy, dz = bodies[0, j] - x, bodies[1, j] - y, bodies[2, j] - z
+        s, k = model.strength(dx, dy, dz, eps2), j - U(start)
+        pull, reaction = s * bodies[3, j], s * m
+        ax, ay, az = ax + dx * pull, ay + dy * pull, az + dz * pull
+        reactions[0, k] -= dx * reaction
+        reactions[1, k] -= dy * reaction
+        reactions[2, k] -= dz * reaction
+    return ax, ay, az
+
+
+@numba.njit
+def add_block(bodies: Any, targets: Any, sources: Any, eps2: Any, pulls: Any, back: Any) -> None:
+    """Add the forces between two ranges of bodies: on targets to pulls, on sources to back."""
+    reactions = np.empty((3, TILE), bodies.dtype)
+    for start in range(sources[0], sources[1], TILE):
+        stop = min(start + TILE, sources[1])
+        for first in range(targets[0], min(targets[1], stop), TILE):
+            reactions[:, : stop - start] = 0
+            for i in range(first, min(first + TILE, targets[1])):
+                pull = meet(bodies, i, start, stop, eps2, reactions)
+                for axis in range(3):
+                    pulls[axis, i] += pull[axis]
+            for axis in range(3):
+                for k in range(U(stop - start)):
+                    back[axis, U(start) + k] += reactions[axis, k]
+
+
+@numba.njit(parallel=True)
+def add_blocks(bodies: Any, edges: Any, blocks: Any, eps2: Any, parts: Any) -> None:
+    """``parts[g]`` gets the pull of group g on everybody.
+
+    Each entry has one writer, so the bits do not depend on the number of threads.
+    """
+    for block in numba.prange(len(blocks)):
+        a, b = blocks[block, 0], blocks[block, 1]
+        targets, sources = (edges[a], edges[a + 1]), (edges[b], edges[b + 1])
+        add_block(bodies, targets, sources, eps2, parts[b], parts[a])
+
+
+@numba.njit
+def load(x: Any, scale: Any, bodies: Any) -> None:
+    for i in range(len(x)):
+        for axis in range(3):
+            bodies[axis, i] = x[i, axis] * scale
+
+
+@numba.njit
+def store(parts: Any, gains: Any, out: Any) -> None:
+    """Add the parts up, in the caller's units, and clear them for the next time."""
+    for axis in range(3):
+        for group in range(1, len(parts)):
+            for i in range(len(out)):
+                parts[0, axis, i] += parts[group, axis, i]
+                parts[group, axis, i] = 0
+        for i in range(len(out)):
+            out[i, axis], parts[0, axis, i] = parts[0, axis, i] * gains[0] * gains[1], 0
+
+
+@numba.njit
+def before_forces(x: Any, v: Any, a: Any, half_dt: Any) -> None:
+    for i in np.ndindex(x.shape):
+        x[i], v[i] = model.kick_and_drift(x[i], v[i], a[i], half_dt)
+
+
+@numba.njit
+def after_forces(v: Any, a: Any, half_dt: Any) -> None:
+    for i in np.ndindex(v.shape):
+        v[i] = model.kick(v[i], a[i], half_dt)
+
+
+@numba.njit
+def advance_alone(
+    state: Any, bodies: Any, parts: Any, units: Any, half_dt: Any, steps: int
+) -> None:
+    """A small system's steps, on one thread and with no return to Python."""
+    (x, v, a), (scale, eps2, gains), everybody = state, units, (0, bodies.shape[1])
+    for _ in range(steps):
+        before_forces(x, v, a, half_dt)
+        load(x, scale, bodies)
+        add_block(bodies, everybody, everybody, eps2, parts[0], parts[0])
+        store(parts, gains, a)
+        after_forces(v, a, half_dt)
+
+
+@numba.njit(fastmath=REORDER)
+def depth_at(bodies: Any, i: int, eps2: Any) -> float:
+    """Minus the potential at body i, from the later bodies."""
+    depth = 0.0
+    for j in range(U(i + 1), U(bodies.shape[1])):
+        d = bodies[0, j] - bodies[0, i], bodies[1, j] - bodies[1, i], bodies[2, j] - bodies[2, i]
+        depth += bodies[3, j] * model.closeness(d[0], d[1], d[2], eps2)
+    return depth
+
+
+@numba.njit(parallel=True)
+def depths(bodies: Any, eps2: Any, out: Any) -> None:
+    for k in numba.prange((len(out) + 1) // 2):
+        near, far = np.int64(k), len(out) - 1 - np.int64(k)  # a long row and a short one
+        out[near], out[far] = depth_at(bodies, near, eps2), depth_at(bodies, far, eps2)
+
+
+class Gravity:
+    """The forces of one system, for any positions of its bodies.
+
+    The arithmetic has the positions' type: on a CPU, float64 is cheaper than two float32 parts.
+    """
+
+    variant = "pairs"
+
+    def __init__(self, p: Problem, variant: str | None = None):
+        n, real = len(p.positions), p.positions.dtype.type
+        groups = min(MOST_GROUPS, gpu.blocks_for(n, TILE // 2)) if n > TILE else 1
+        gpu.require_memory((3 * groups + 20) * n * p.positions.itemsize, "cpu")
+        check_values(p)
+        self.x = gpu.to_host(p.positions)
+        masses = gpu.to_host(p.common if p.masses is None else p.masses, np.float64)
+        largest = max(float(abs(self.x).max()), p.softening)
+        scale = model.rescaling(largest, model.LENGTH_EXPONENT, self.x.itemsize)
+        per_mass = model.rescaling(masses.max(), 0, 8)
+        self.scale, self.eps2 = real(scale), real((p.softening * scale) ** 2)
+        self.gains, self.G = (scale / per_mass, p.G * scale), p.G
+        self.bodies, self.parts = np.empty((4, n), real), np.zeros((groups, 3, n), real)
+        self.bodies[3] = masses * per_mass
+        self.edges = np.minimum(n, np.arange(groups + 1) * 64 * gpu.blocks_for(n, 64 * groups))
+        self.blocks = np.argwhere(np.tri(groups).T).copy()
+        self.quantum = 1 + 10**7 // (n * n + 100)  # steps that take a few milliseconds
+
+    def accelerations(self, x: Any, dtype: Any) -> np.ndarray:
+        self.latest = np.empty(x.shape, dtype)
+        self._pull(x, self.latest)
+        return self.latest
+
+    def _pull(self, x: Any, out: Any) -> None:
+        load(x, self.scale, self.bodies)
+        if len(self.parts) == 1:
+            add_block(self.bodies, (0, len(x)), (0, len(x)), self.eps2, *self.parts, *self.parts)
+        else:
+            add_blocks(self.bodies, self.edges, self.blocks, self.eps2, self.parts)
+        store(self.parts, self.gains, out)
+
+    def potentials(self, x: Any) -> np.ndarray:
+        """Values whose sum, weighted by mass, is the potential energy."""
+        out = np.empty(len(x))
+        load(x, self.scale, self.bodies)
+        depths(self.bodies, self.eps2, out)
+        self.latest = -self.G * self.gains[0] * out
+        return self.latest
+
+    def advance(self, x: Any, v: Any, a: Any, dt: float, steps: int) -> None:
+        half_dt, self.latest = x.dtype.type(dt / 2), a
+        if len(self.parts) == 1:
+            units = (self.scale, self.eps2, self.gains)
+            advance_alone((x, v, a), self.bodies, self.parts, units, half_dt, steps)
+            return
+        for _ in range(steps):
+            before_forces(x, v, a, half_dt)
+            self._pull(x, a)
+            after_forces(v, a, half_dt)
+
+    def faulty(self) -> bool:
+        """Whether the latest result is not finite."""
+        return not np.isfinite(self.latest).all()

@@ -1,0 +1,1 @@
+"""The N-body solver's kernels, one idea to a file."""

@@ -1,0 +1,111 @@
+"""Every interaction on its own: a warp holds a few targets, and its lanes share the sources."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from study import gpu
+from study.gpu.jit import Kernel
+from study.gpu.maths import fma
+from study.gpu.warp import WARP, warp_sum
+from study.nbody.kernels.units import (
+    BODY,
+    LENGTH,
+    MASS,
+    Form,
+    body_at,
+    reading,
+    restored,
+    store_checked,
+)
+from study.nbody.model import closeness, strength
+
+WARPS = 4  # in a block
+LOADS = 4  # sources that a lane fetches before it uses the first
+RUN = 512 * WARP  # sources summed before the sum is put aside, which bounds its rounding
+
+
+@cache
+def summing(form: Form, held: int, potential: bool = False) -> Kernel:
+    """``total(x, weights, frame, first, begin, end)``, over the sources from begin to end.
+
+    Lane 3k + c gets component c of the pull on target ``first + k``, or lane k its potential.
+    """
+    real, zero, parts = form.real, form.real(0), 1 if potential else 3
+    _, fetch, offset = reading(form)
+    law = closeness if potential else strength
+
+    @gpu.inlined
+    def add_source(load: int, args: Any) -> None:
+        x, weights, frame, targets, sums, first, start, last = args
+        j = np.uint32(start + load * WARP + cuda.threadIdx.x)
+        source, itself = fetch(x, weights, frame, min(j, last)), np.int32(np.int64(j) - first)
+        for k in range(held):
+            d = offset(body_at(targets, k), source)
+            s = law(d[0], d[1], d[2], frame[0]) * source[3]
+            s = s if (j <= last) & (k != itself) else zero
+            for c in range(parts):
+                sums[k, c] = sums[k, c] + s if potential else fma(d[c], s, sums[k, c])
+
+    add_sources = gpu.unrolled(LOADS, add_source)
+
+    @gpu.inlined
+    def total(x: Any, weights: Any, frame: Any, first: Any, begin: Any, end: Any) -> Any:
+        targets, sums = cuda.local.array((held, BODY), real), cuda.local.array((held, parts), real)
+        lane, mine, last = cuda.threadIdx.x, zero, np.uint32(end - 1)
+        for k in range(held):
+            body = fetch(x, weights, frame, min(first + k, end - 1))
+            for part in range(BODY):
+                targets[k, part] = body[part]
+        for run in range(begin, end, RUN):
+            for k in range(held):
+                for c in range(parts):
+                    sums[k, c] = zero
+            start, stop = np.uint32(run), np.uint32(min(run + RUN, end))
+            while start < stop:
+                add_sources((x, weights, frame, targets, sums, first, start, last))
+                start = np.uint32(start + LOADS * WARP)
+            for k in range(held):
+                for c in range(parts):
+                    whole = warp_sum(sums[k, c])
+                    mine += whole if lane == k * parts + c else zero
+        return mine
+
+    return total
+
+
+@cache
+def direct(form: Form, held: int) -> Kernel:
+    """The pull on each body from the others in its group: ``span`` bodies, from a multiple on."""
+    frame_of, total = reading(form)[0], summing(form, held)
+
+    @gpu.kernel(launch_bounds=(WARPS * WARP, 4))
+    def run(x: Any, weights: Any, units: Any, G: float, span: Any, out: Any) -> None:
+        first, n = held * (cuda.blockIdx.x * WARPS + cuda.threadIdx.y), x.size // 3
+        if first < n:
+            begin = first - np.uint32(first) % span
+            pull = total(x, weights, frame_of(units), first, begin, min(begin + span, n))
+            at = 3 * first + cuda.threadIdx.x
+            if cuda.threadIdx.x < 3 * held and at < x.size:
+                store_checked(out, at, restored(pull, G, units), units)
+
+    return run
+
+
+@cache
+def potentials(form: Form, held: int) -> Kernel:
+    """The potential at each body, from all the others."""
+    frame_of, total = reading(form)[0], summing(form, held, potential=True)
+
+    @gpu.kernel(launch_bounds=(WARPS * WARP, 4))
+    def run(x: Any, weights: Any, units: Any, G: float, out: Any) -> None:
+        first = held * (cuda.blockIdx.x * WARPS + cuda.threadIdx.y)
+        if first < out.size:
+            depth = total(x, weights, frame_of(units), first, 0, out.size)
+            at = first + cuda.threadIdx.x
+            if cuda.threadIdx.x < held and at < out.size:
+                store_checked(out, at, -G * (units[LENGTH] / units[MASS]) * depth, units)
+
+    return run

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from study import gpu, nbody
+from study.nbody import cuda, reference
+from study.nbody.kernels import pairs
+
+pytestmark = pytest.mark.kernels
+FORMS = [("f4", "f4", False), ("f8", "f8", True), ("f8", "f4", True)]
+
+
+def bodies(n, stored, weighted):
+    rng = np.random.default_rng(n)
+    x = rng.normal(size=(n, 3)) + (1e6 if stored == "f8" else 0)
+    return x.astype(stored), rng.random(n) if weighted else None
+
+
+@pytest.mark.parametrize("variant", cuda.VARIANTS)
+@pytest.mark.parametrize(("stored", "real", "weighted"), FORMS)
+def test_a_few_bodies(error_of, variant, stored, real, weighted):
+    error = error_of(*bodies(7, stored, weighted), dtype=real, backend="cuda", variant=variant)
+    assert error < (1e-14 if real == "f8" else 1e-6)
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """Tiles of 32 bodies in bands of two rows, so that a hundred bodies take two launches."""
+    monkeypatch.setattr(pairs, "held_by", lambda form: 1)
+    monkeypatch.setattr(pairs, "pairs", pairs.pairs.__wrapped__)
+    monkeypatch.setattr(pairs, "meeting", pairs.meeting.__wrapped__)
+    monkeypatch.setattr(pairs, "RESIDENT_WARPS", 3)
+    monkeypatch.setattr(cuda, "MOST_ROWS", 2)
+    monkeypatch.setattr(cuda, "plan", cuda.plan.__wrapped__)
+
+
+@pytest.mark.parametrize(("stored", "real", "weighted"), FORMS)
+def test_pairs_across_rows_warps_and_bands(small_tiles, error_of, stored, real, weighted):
+    with gpu.limited(multiprocessors=1):
+        error = error_of(*bodies(99, stored, weighted), dtype=real, backend="cuda", variant="pairs")
+    assert error < (1e-14 if real == "f8" else 1e-6)
+
+
+@pytest.mark.parametrize("cooperative", [True, False])
+def test_leapfrog_with_snapshots_and_energy(cooperative):
+    x, v = np.random.default_rng(3).normal(size=(2, 5, 3))
+    gravity = {"masses": np.arange(5.0), "softening": 0.1, "G": 0.7}
+    options = {"snapshot_every": 2, "energy_every": 5, "backend": "cuda", "variant": "blocked"}
+    with gpu.limited(cooperative=cooperative):
+        result = nbody.simulate(x, v, dt=0.01, steps=5, **gravity, **options)
+    expected = reference.leapfrog(x, v, 0.01, 5, **gravity)
+    assert np.allclose((result.positions, result.velocities), expected, rtol=0, atol=1e-13)
+    assert np.allclose(result.snapshots[1], reference.leapfrog(x, v, 0.01, 2, **gravity)[0])
+    assert result.energies[-1] == pytest.approx(reference.energy(*expected, **gravity), rel=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the simulator's arithmetic is NumPy's
+@pytest.mark.parametrize(
+    ("x", "masses", "message"),
+    [
+        ([[0, 0, 1], [0, 2, 0], [0, 0, 1]], None, "bodies 0 and 2 coincide"),
+        ([[0, 0, np.nan]], None, "positions holds NaN"),
+        ([[0, 0, 1], [0, np.inf, 0]], None, "positions holds NaN"),
+        ([[0, 0, 1], [0, 2, 0]], [1, -1], "negative; body 1"),
+        ([[0, 0, 1]], [np.nan], "masses holds NaN"),
+    ],
+)
+def test_the_card_notices_bad_values(x, masses, message):
+    with pytest.raises(ValueError, match=message):
+        nbody.accelerations(x, masses, backend="cuda")
