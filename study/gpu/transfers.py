@@ -1,0 +1,78 @@
+"""Pinned host memory, copies across the bus, and streams that work side by side."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from study.gpu.arrays import Array, is_device_array, xp
+from study.gpu.jit import SIMULATED
+
+
+def pinned(values: np.ndarray) -> np.ndarray:
+    """A copy in page-locked host memory, which the GPU can reach without the CPU's help."""
+    if SIMULATED:
+        return values.copy()
+    import cupyx
+
+    locked = cupyx.empty_pinned(values.shape, values.dtype)
+    locked[...] = values
+    return locked
+
+
+def mapped(host: np.ndarray) -> Array:
+    """A contiguous pinned array as a device array. A kernel that uses it works across the bus."""
+    if SIMULATED:
+        return host
+    cuda = xp().cuda
+    memory = cuda.UnownedMemory(host.ctypes.data, host.nbytes, host, cuda.runtime.getDevice())
+    return xp().ndarray(host.shape, host.dtype, cuda.MemoryPointer(memory, 0))
+
+
+def transfer(target: Array, source: Array) -> None:
+    """Queue a copy between contiguous arrays of one size, each pinned or on the device."""
+    if target.nbytes != source.nbytes:
+        raise ValueError(f"target has {target.nbytes} bytes, and source {source.nbytes}")
+    if SIMULATED:
+        target[...] = source
+        return
+    cuda = xp().cuda
+    to, of = (a.data.ptr if is_device_array(a) else a.ctypes.data for a in (target, source))
+    stream = cuda.get_current_stream().ptr
+    cuda.runtime.memcpyAsync(to, of, source.nbytes, cuda.runtime.memcpyDefault, stream)
+
+
+class Streams:
+    """Queues whose work may overlap. ``with streams[i]:`` sends launches and copies to one."""
+
+    def __init__(self, count: int):
+        self._streams: list[Any] = [
+            nullcontext() if SIMULATED else xp().cuda.Stream(non_blocking=True)
+            for _ in range(count)
+        ]
+
+    def __getitem__(self, index: int) -> AbstractContextManager[Any]:
+        return self._streams[index]
+
+    def follow(self, later: int, earlier: int) -> None:
+        """Make one stream wait for all that another has been given so far."""
+        if not SIMULATED:
+            _follow(self._streams[later], self._streams[earlier])
+
+    @contextmanager
+    def forked(self) -> Iterator[None]:
+        """Branch off the current stream and join it again, so a graph can capture the whole."""
+        if SIMULATED:
+            yield
+            return
+        trunk = xp().cuda.get_current_stream()
+        for stream in self._streams:
+            _follow(stream, trunk)
+        yield
+        for stream in self._streams:
+            _follow(trunk, stream)
+
+
+def _follow(later: Any, earlier: Any) -> None:
+    later.wait_event(earlier.record(xp().cuda.Event(disable_timing=True)))

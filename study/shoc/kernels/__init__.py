@@ -1,0 +1,1 @@
+"""The kernels of `fft512` and `md5_search`."""

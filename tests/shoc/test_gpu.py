@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from study import gpu, shoc
+from study.gpu import textures, transfers
+from study.shoc import reference
+from study.shoc.benchmarks import fft, flops, md5
+
+pytestmark = pytest.mark.gpu
+
+
+def test_size_class_4():
+    assert shoc.md5_search(bytes.fromhex("e085448ed5004f1ba9ea48d9e4301aae"), 5, 70) == 1680699999
+
+
+@pytest.mark.parametrize("variant", ["early", "full"])
+def test_an_index_beyond_32_bits_and_the_first_launch(variant):
+    index = 9_876_543_210
+    assert shoc.md5_search(reference.digest(index, 7, 256), 7, 256, variant=variant) == index
+
+
+@pytest.mark.parametrize("backend", ["cuda", "cpu"])
+def test_cupy_in_gives_cupy_out(backend):
+    host = np.random.default_rng(0).standard_normal((70_001, 1024), "f").view("F")
+    x = gpu.to_device(host)
+    for part in (np.s_[:], np.s_[1::999], np.s_[7], np.s_[:0]):
+        result = shoc.fft512(x[part], backend=backend)
+        assert gpu.is_device_array(result) and result.dtype == np.complex64
+        assert np.array_equal(result.get(), shoc.fft512(host[part], backend=backend))
+    assert np.array_equal(x.get(), host)
+
+
+def test_the_peers_and_whole_calls_pass_their_checks(error_of):
+    plans = [
+        (fft.cases((1,), 0), fft.variants() + fft.CALLS),
+        (md5.cases((1,), 0), [*md5.variants(), md5.SEARCH]),
+        (flops.cases(1024, 1024, (4,), 0), flops.variants()),
+    ]
+    for cases, variants in plans:
+        for case in cases:
+            for variant in variants:
+                assert variant.backend == "opencl" or error_of(variant, case) <= case.tolerance
+
+
+def test_a_texture_has_rows_and_columns_and_clamps():
+    @gpu.kernel()
+    def corners(handle, out):
+        out[0], out[1] = textures.fetch(handle, 4, 1)[3], textures.fetch(handle, -3, 9)[1]
+
+    texels = np.arange(3 * 5 * 4, dtype="f").reshape(3, 5, 4)
+    texture, out = textures.Texture(texels), gpu.xp().zeros(2, "f")
+    gpu.launch(corners, 1, 1, texture.handle, out)
+    assert out.tolist() == [texels[1, 4, 3], texels[2, 0, 1]]
+
+
+def test_a_transfer_of_unequal_sizes_is_refused():
+    with pytest.raises(ValueError, match="bytes"):
+        transfers.transfer(gpu.xp().zeros(3), transfers.pinned(np.zeros(4)))
