@@ -1,0 +1,1 @@
+"""The wave solver's kernels."""

@@ -1,0 +1,231 @@
+"""``kinematics``: from a labelled surface to a labelled flow, with what is not valid masked."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from study import checks, gpu, progress
+from study.wave import expansion, rates, reading, seams
+from study.wave.flow import FIELDS, Method
+from study.wave.model import GRAVITY, Basin
+from study.wave.rates import rms
+from study.wave.solver import BACK_ENDS, check_depth, check_growth, check_levels
+
+CREST_DECAYS = 3.0  # the default cut-off, times the highest crest or deepest trough
+MOST_ORDER = 20
+WORST_RATE = 0.1  # a frame whose ∂ζ/∂t is less sure than this is masked
+WORST_RESIDUAL = 0.5  # and so is one whose expansion misses the boundary condition by more
+WORST_EDGE = 0.05  # and a level that depends more than this on how the edges were tapered
+RAMPS = (0.25, 0.15)  # of the patch's length: the taper, and the one that it is compared with
+MARGIN = 0.35  # of the patch's length, masked at each tapered edge
+LABELS = {
+    "potential": ("m2 s-1", "velocity potential"),
+    "u": ("m s-1", "velocity along x"),
+    "v": ("m s-1", "velocity along y"),
+    "w": ("m s-1", "upward velocity"),
+    "pressure": ("Pa", "dynamic pressure"),
+    "elevation": ("m", "surface elevation"),
+    "residual": ("1", "flow through the surface, relative to its rate of rise"),
+    "rate_error": ("1", "estimated relative error of the rate of rise"),
+    "edge_error": ("1", "relative change of the flow with the taper"),
+}
+
+
+def _frames(frames: Any, count: int) -> np.ndarray:
+    try:
+        chosen = np.arange(count)[slice(None) if frames is None else frames].ravel()
+    except IndexError as error:
+        raise ValueError(f"frames must index the surface's {count} frames: {error}") from None
+    if not chosen.size:
+        raise ValueError("frames selects nothing")
+    return chosen
+
+
+def _rates(sea: reading.Surface, rate: Any, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """∂ζ/∂t at the chosen frames, and its estimated errors."""
+    if rate is not None:
+        given = reading.read(rate, name="rate", units=reading.SPEEDS)
+        pairs = zip(given.axes, sea.axes, strict=True)
+        if not all(a is b or np.array_equal(a, b) for a, b in pairs):  # type: ignore[arg-type]
+            raise ValueError("rate must have the same coordinates as the surface")
+        return given.values[chosen], np.zeros(len(chosen))
+    if len(sea.values) < 3:
+        raise ValueError("surface needs three frames or more to give ∂ζ/∂t; or pass rate=")
+    found = [rates.differentiate(sea.values, at, sea.steps[0]) for at in chosen]
+    values, errors = (np.array(each) for each in zip(*found, strict=True))
+    if errors.min() > WORST_RATE:
+        raise ValueError(
+            f"surface has frames too far apart, or too noisy, to give ∂ζ/∂t (its error is about "
+            f"{errors.min():.0%}): sample it more often, smooth it, or pass rate="
+        )
+    return values, errors
+
+
+def _open_edges(elevations: np.ndarray, edges: str) -> str:
+    """The axes to taper."""
+    if edges == "periodic":
+        return ""
+    shape = elevations.shape[1:]
+    if edges == "taper":
+        varies = (np.ptp(elevations, axis=axis).max() > 0 for axis in (1, 2))
+        return "".join(name for name, does in zip("xy", varies, strict=True) if does)
+    if axes := seams.broken_axes(np.sum([seams.measure(each) for each in elevations], 0), shape):
+        remedy = "edges='taper' estimates the middle of a patch; edges='periodic' skips this check."
+        raise seams.complaint("surface", axes, remedy)
+    return ""
+
+
+def _inset(shape: tuple[int, ...], axes: str) -> list[np.ndarray]:
+    """For x and y, each point's distance from a tapered edge, as a share of the length."""
+    places = [(np.arange(n) + 0.5) / n for n in shape]
+    x, y = (
+        np.minimum(at, 1 - at) if name in axes else np.ones_like(at)
+        for name, at in zip("xy", places, strict=True)
+    )
+    return [x[:, None], y]
+
+
+def _tapered(method: Method, elevation: Any, rate: Any, z: Any, axes: str) -> tuple[Any, ...]:
+    """The flow in the middle of a patch, the leak, and for each level how far to trust it."""
+    x, y = _inset(elevation.shape, axes)
+    results = []
+    for ramp in RAMPS:
+        taper = math.prod(np.sin(np.pi / 2 * np.minimum(d / ramp, 1)) ** 2 for d in (x, y))
+        results.append(method.solve(taper * elevation, taper * rate, z))
+    (fields, leak), (other, _) = results
+    fields[..., np.minimum(x, y) < MARGIN] = np.nan
+    change, size = (np.nansum(each**2, axis=(2, 3)) for each in (fields - other, fields))
+    groups = ([0], [1, 2, 3], [4])  # the velocity's components count as one
+    ratios = [change[g].sum(0) / np.maximum(size[g].sum(0), 1e-300) for g in groups]
+    error = np.sqrt(np.max(ratios, axis=0))
+    fields[:, error > WORST_EDGE] = np.nan
+    return fields, leak, error
+
+
+def _one_by_one(count: int, show: bool) -> Iterator[int]:
+    done = 0
+    for size in progress.pieces(count, 1, show=show, unit="frame"):
+        yield from range(done, done + size)
+        done += size
+
+
+def _mask(fields: np.ndarray, faulty: np.ndarray, reason: str) -> None:
+    if faulty.any():
+        fields[:, faulty] = np.nan
+        message = f"{faulty.sum()} of {len(faulty)} frames are masked: {reason}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def _label(values: dict[str, Any], axes: list[xr.Variable | None]) -> xr.Dataset:
+    """``values`` maps names to the axes that they span, of "tzxy", and an array."""
+    dims = {k: k if axis is None else axis.dims[0] for k, axis in zip("tzxy", axes, strict=True)}
+    variables = {
+        name: ([dims[k] for k in span], data, {"units": units, "long_name": meaning})
+        for name, (span, data) in values.items()
+        for units, meaning in [LABELS[name]]
+    }
+    dataset = xr.Dataset(variables, {axis.dims[0]: axis for axis in axes if axis is not None})
+    return dataset.isel({k: 0 for k, axis in zip("tzxy", axes, strict=True) if axis is None})
+
+
+def kinematics(
+    surface: Any,
+    *,
+    depth: float,
+    z: Any,
+    order: int = 1,
+    stretching: bool = True,
+    cutoff: float | None = None,
+    edges: str = "check",
+    frames: Any = None,
+    rate: Any = None,
+    variable: str | None = None,
+    density: float = 1025.0,
+    gravity: float = GRAVITY,
+    progress: bool = True,
+    backend: str = "auto",
+    variant: str | None = None,
+) -> xr.Dataset:
+    """Potential, velocity and dynamic pressure on (t, z, x, y), in SI units. The air holds NaN.
+
+    Args:
+        surface: The elevation on (t, x, y): a DataArray, a Dataset, or a NetCDF file's path.
+        depth: Of the flat bed below z = 0, in metres. It may be ``inf``.
+        z: The levels, in metres upwards; or ``"surface"``, for the flow on the surface itself.
+        order: Of the expansion in steepness. 1 is linear theory.
+        stretching: At order 1, whether to use Wheeler's stretching, or extrapolate above z = 0.
+        cutoff: The greatest wavenumber to keep, in radians a metre. By default stretching keeps
+            all, and an expansion those up to 3 / max |ζ|.
+        edges: ``"check"`` refuses a surface that is not periodic. ``"taper"`` estimates the
+            middle of such a patch, and masks the rest. ``"periodic"`` skips the check.
+        frames: An index, a list of them or a slice: the frames to solve, in order of time.
+        rate: ∂ζ/∂t, labelled as the surface is. By default it comes from the frames.
+        variable: Which of a file's or a Dataset's variables is the surface.
+        density: Of the water, in kg/m³.
+        gravity: In m/s².
+        progress: Whether a long run shows a bar.
+        backend: As for ``potential``.
+        variant: As for ``potential``.
+    """
+    depth, order = check_depth(depth), checks.integer("order", order, 1)
+    if order > MOST_ORDER:
+        raise ValueError(f"order must be at most {MOST_ORDER}, not {order}")
+    on_surface = isinstance(z, str) and checks.choice("z", z, ["surface"])
+    levels = None if on_surface else check_levels(z, depth)[0].astype(float)
+    density = checks.real("density", density, above=0)
+    gravity = checks.real("gravity", gravity, above=0)
+    checks.choice("edges", edges, ("check", "taper", "periodic"))
+    backend = gpu.choose_backend(backend)
+    if variant is not None:
+        checks.choice("variant", variant, BACK_ENDS[backend].VARIANTS)
+    sea = reading.read(surface, variable)
+    chosen, (_, nx, ny) = _frames(frames, len(sea.values)), sea.values.shape
+    shape = (len(FIELDS), len(chosen), 1 if levels is None else len(levels), nx, ny)
+    gpu.require_memory(
+        8 * (math.prod(shape) + (20 * shape[2] + 2 * shape[1] + 200) * nx * ny), "cpu"
+    )
+    if sea.values.min() <= -depth:
+        raise ValueError(f"surface falls to {sea.values.min():g}, below the bed at {-depth:g}")
+
+    mean = float(sea.values.mean())  # the theory is about the mean level, wherever z = 0 is
+    elevations, wheeler = sea.values - mean, order == 1 and bool(stretching)
+    reach = float(abs(elevations).max())
+    if cutoff is None:
+        cutoff = math.inf if wheeler or not reach else CREST_DECAYS / reach
+    else:
+        cutoff = checks.real("cutoff", cutoff, above=0)
+    basin = Basin(nx, ny, *sea.steps[1:], depth + mean, cutoff)
+    if not wheeler:
+        check_growth(basin, reach, np.dtype(float))
+    axes = _open_edges(elevations, edges)
+    rises, rate_errors = _rates(sea, rate, chosen)
+
+    method = Method(expansion.Spectra(basin), order, wheeler, gravity, backend, variant)
+    fields, leaks, edge_errors = np.empty(shape), np.empty(len(chosen)), np.zeros(shape[1:3])
+    for i in _one_by_one(len(chosen), progress):
+        frame = elevations[chosen[i]], rises[i], None if levels is None else levels - mean
+        if axes:
+            fields[:, i], leaks[i], edge_errors[i] = _tapered(method, *frame, axes)
+        else:
+            fields[:, i], leaks[i] = method.solve(*frame)
+    fields[-1] += gravity * mean
+    fields[-1] *= density
+    residuals = leaks / (rms(rises) or 1)
+    _mask(fields, rate_errors > WORST_RATE, "∂ζ/∂t is too uncertain there; see rate_error")
+    if not wheeler:
+        reason = "the expansion fails there; see residual, and try another order or cutoff"
+        _mask(fields, ~(residuals < WORST_RESIDUAL), reason)
+
+    values = {name: ("tzxy", field) for name, field in zip(FIELDS, fields, strict=True)}
+    values |= {"elevation": ("txy", sea.values[chosen]), "residual": ("t", residuals)}
+    values |= {"rate_error": ("t", rate_errors), "edge_error": ("tz", edge_errors)}
+    t, x, y = sea.axes
+    up = None if levels is None else xr.Variable("z", levels, {"units": "m", "positive": "up"})
+    dataset = _label(values, [None if t is None else t[chosen], up, x, y])
+    facts = {"depth": depth, "density": density, "gravity": gravity, "order": order}
+    how = "Wheeler stretching" if wheeler else "expansion about the mean level"
+    return dataset.assign_attrs(facts, method=how, cutoff=cutoff, tapered=axes or "none")

@@ -1,0 +1,60 @@
+"""The mathematics of one Fourier mode, for CPU loops and GPU kernels alike.
+
+With z up and the bed at -h, a mode of wavenumber k whose surface rises at unit rate has
+
+    φ = gain · (e^{kz} + echo / e^{kz}),   gain = 1 / (k (1 - e^{-2kh})),   echo = e^{-2kh}.
+
+Nothing in this form can overflow below z = 0, however deep the water is.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from numba.extending import register_jitable
+
+from study.gpu.exponential import exp2
+from study.gpu.maths import fma, reciprocal
+
+GRAVITY = 9.81  # m/s²
+LOG2_E = math.log2(math.e)
+CUTOFF_SLACK = 1 + 1e-12  # a mode exactly on the cut-off is kept, whichever way it rounds
+
+
+class Basin(NamedTuple):
+    """A periodic box of water, sampled on a grid."""
+
+    nx: int
+    ny: int
+    dx: float
+    dy: float
+    depth: float
+    cutoff: float = math.inf  # modes of a greater wavenumber are dropped
+    bed: float = 1.0  # the echo's sign: 1 gives cosh in z, as φ has; -1 gives sinh, as ∂φ/∂z has
+
+    @property
+    def highest(self) -> float:
+        """No mode that is kept has a greater wavenumber."""
+        corner = math.hypot(self.nx // 2 / self.nx / self.dx, self.ny // 2 / self.ny / self.dy)
+        return min(self.cutoff, 2 * math.pi * corner)
+
+
+@register_jitable
+def mode(basin: Basin, row: int, column: int) -> tuple[float, float, float]:
+    """The gain, decay and echo of a bin of the half spectrum.
+
+    The gain includes the inverse FFT's 1 / (nx·ny). The decay is k in powers of two a metre.
+    """
+    x = min(row, basin.nx - row) / (basin.nx * basin.dx)
+    y = column / (basin.ny * basin.dy)
+    k = 2 * math.pi * math.sqrt(x * x + y * y)
+    if k == 0 or k > basin.cutoff * CUTOFF_SLACK:
+        return 0.0, 0.0, 0.0
+    gain = -1 / (k * math.expm1(-2 * k * basin.depth) * basin.nx * basin.ny)
+    return gain, k * LOG2_E, basin.bed * math.exp(-2 * k * basin.depth)
+
+
+@register_jitable
+def profile(decay: Any, echo: Any, z: Any) -> Any:
+    """How a mode varies with height: one exponential serves both of its terms."""
+    rising = exp2(decay * z)
+    return fma(echo, reciprocal(rising), rising)

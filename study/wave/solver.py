@@ -1,0 +1,115 @@
+"""``potential``: checks its arguments, chooses a back end, and checks what comes back."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from study import checks, gpu
+from study.gpu.arrays import Array
+from study.wave import cpu, cuda, seams
+from study.wave.model import Basin
+
+BACK_ENDS: dict[str, Any] = {"cuda": cuda, "cpu": cpu}
+UNASKED_GROWTH = 10.0  # of the shortest wave above z = 0, where no cut-off is given
+MOST_GROWTH = {"f": 1e4, "d": 1e8}  # beyond this, rounding alone takes half the digits
+
+
+def check_depth(depth: Any) -> float:
+    """A positive depth, which may be infinite."""
+    if isinstance(depth, float | np.floating) and depth == math.inf:
+        return math.inf
+    return checks.real("depth", depth, above=0)
+
+
+def check_spacing(spacing: Any) -> tuple[float, float]:
+    """One step for both axes, or one for each."""
+    steps = spacing if isinstance(spacing, tuple | list) else np.ravel(spacing).tolist()
+    if len(steps) not in (1, 2):
+        raise ValueError(f"spacing must be one number or (dx, dy), not {len(steps)} numbers")
+    return checks.real("spacing", steps[0], above=0), checks.real("spacing", steps[-1], above=0)
+
+
+def check_levels(z: Any, depth: float) -> tuple[np.ndarray, float]:
+    """Finite levels, none below the bed, as a 1-D array on the host; and the highest."""
+    levels = checks.array("z", z, kinds="iuf")
+    if levels.ndim > 1 or not levels.size:
+        raise ValueError(f"z must be one level or a list of them, not of shape {levels.shape}")
+    levels = gpu.to_host(levels).ravel()
+    lowest, highest = float(levels[levels.argmin()]), float(levels[levels.argmax()])
+    if not math.isfinite(highest - lowest):
+        raise ValueError("z holds NaN or infinite values")
+    if lowest < -depth * (1 + 1e-6):  # a bed level rounded to float32 is still the bed
+        raise ValueError(f"z = {lowest:g} is below the bed, at {-depth:g}; z points up")
+    return levels, highest
+
+
+def check_growth(basin: Basin, highest: float, dtype: np.dtype[Any]) -> None:
+    """Above z = 0 each mode grows as e^{kz}, and the noise in it too."""
+    unfiltered = basin.cutoff == math.inf
+    limit = math.log(UNASKED_GROWTH if unfiltered else MOST_GROWTH[dtype.char])
+    if basin.highest * highest > limit:
+        raise ValueError(
+            f"at z = {highest:g}, noise in the shortest waves would grow by a factor of "
+            f"10^{basin.highest * highest / math.log(10):.1f} and swamp the answer. Pass "
+            f"{'a' if unfiltered else 'a smaller'} cutoff, the greatest wavenumber to keep (at "
+            f"most {math.log(MOST_GROWTH[dtype.char]) / highest:.3g} here), or keep z ≤ 0"
+        )
+
+
+def potential(
+    surface_rate: Any,
+    *,
+    spacing: Any,
+    depth: float,
+    z: Any,
+    cutoff: float | None = None,
+    edges: str = "check",
+    dtype: Any = None,
+    backend: str = "auto",
+    variant: str | None = None,
+) -> Array:
+    """The linear velocity potential under a periodic surface, of shape (nz, nx, ny).
+
+    Args:
+        surface_rate: ∂ζ/∂t on an nx × ny grid. Its mean moves no water, and is ignored.
+        spacing: The grid's step, or (dx, dy).
+        depth: Of the flat bed below z = 0. It may be ``inf``.
+        z: The levels, in any order. z points up.
+        cutoff: The greatest wavenumber to keep, in radians a unit length. Levels well above
+            z = 0 need one.
+        edges: ``"check"`` refuses a surface whose opposite edges do not join up.
+            ``"periodic"`` takes your word that they do.
+        dtype: float32 or float64. By default float32 input stays so, and any other is float64.
+        backend: ``"auto"``, ``"cuda"`` or ``"cpu"``.
+        variant: ``"fused"`` or ``"cufft"`` on a GPU; ``"threaded"`` or ``"serial"`` on the CPU.
+    """
+    rate = checks.array("surface_rate", surface_rate, ndim=2, kinds="iuf")
+    if not rate.size:
+        raise ValueError(f"surface_rate is empty: its shape is {rate.shape}")
+    if dtype is None:
+        dtype = np.float32 if rate.dtype.char == "f" else np.float64
+    dtype, depth = checks.float_dtype(dtype), check_depth(depth)
+    cutoff = math.inf if cutoff is None else checks.real("cutoff", cutoff, above=0)
+    basin = Basin(*rate.shape, *check_spacing(spacing), depth, cutoff)
+    levels, highest = check_levels(z, depth)
+    if highest > 0:
+        check_growth(basin, highest, dtype)
+    checks.choice("edges", edges, ("check", "periodic"))
+    backend = gpu.choose_backend(backend)
+    if variant is not None:
+        checks.choice("variant", variant, BACK_ENDS[backend].VARIANTS)
+    size, on_device = len(levels) * rate.size * dtype.itemsize, gpu.is_device_array(rate)
+    gpu.require_memory(2 * size, backend)
+    if on_device != (backend == "cuda"):
+        gpu.require_memory(size, "cuda" if on_device else "cpu")
+    placed = (gpu.to_device if backend == "cuda" else gpu.to_host)(rate, dtype)
+    solve = BACK_ENDS[backend].solve
+    field, first, energies = solve(placed, basin, levels.astype(dtype, copy=False), variant)
+    if not math.isfinite(first):
+        checks.finite("surface_rate", rate)
+        raise ValueError(f"the potential overflows {dtype}: rescale surface_rate or spacing")
+    if edges == "check" and (axes := seams.broken_axes(energies, rate.shape)):
+        remedy = "For a patch cut from a wider sea, see `kinematics`; edges='periodic' skips this."
+        raise seams.complaint("surface_rate", axes, remedy)
+    return field if on_device == (backend == "cuda") else gpu.like(field, rate)
