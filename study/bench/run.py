@@ -5,7 +5,7 @@ import datetime
 import gc
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +114,8 @@ class Run:
 
     def _begin(self, case: Case, variant: Variant, status: str, note: str = "") -> list[Any]:
         """Replace a variant's rows with a single one that has no timing."""
-        row = {"case": case.name, "variant": variant.name, "role": variant.role, **case.axes}
+        row = {"case": case.name, "variant": variant.name, "role": variant.role}
+        row |= _columns(case.axes)
         row |= {"backend": variant.backend, "status": status, "note": note, "unit": "s"}
         row |= {"work": case.work, "work_unit": case.work_unit}
         rows = _samples(row, "time", [math.nan])
@@ -126,7 +127,7 @@ class Run:
     ) -> None:
         """Record a value, or several samples of one, that is not a timing by the harness."""
         row = {"case": case, "variant": variant, "role": "ours", "status": "ok", "unit": unit}
-        samples = _samples(row | axes, quantity, np.ravel(values).astype(float))
+        samples = _samples(row | _columns(axes), quantity, np.ravel(values).astype(float))
         self._rows[case, variant, quantity, *axes.items()] = samples
 
     def record(self) -> records.Record:
@@ -160,6 +161,14 @@ class Run:
         """Store the record, if the run has an ``out`` folder. A notebook does this last."""
         if self.out:
             records.write(self.record(), self.out / "runs")
+
+
+def _columns(axes: Mapping[str, Any]) -> dict[str, Any]:
+    if taken := set(axes) & set(summary.RESERVED):
+        raise ValueError(
+            f"an axis cannot be called {taken.pop()!r}: the results have such a column"
+        )
+    return dict(axes)
 
 
 def _samples(row: dict[str, Any], quantity: str, values: Iterable[float]) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ from study.bench.records import Record
 THIS_MACHINE = "this machine"
 DERIVED = ("median", "low", "high", "best", "samples", "rate", "share")
 ORIGIN = ("machine", "preset", "reference")
+RESERVED = (*records.COLUMNS, *DERIVED, *ORIGIN)  # every column but the axes
 
 
 def interval(values: Sequence[float]) -> tuple[float, float]:
@@ -55,7 +56,7 @@ def gather(experiment: str, out: Path | None = None, live: Iterable[Record] = ()
         if record.provenance["gpu"] or not local
     ]
     parts += [summarise(record) for record in local]
-    empty = pd.DataFrame(columns=[*records.COLUMNS, *DERIVED, *ORIGIN])
+    empty = pd.DataFrame(columns=list(RESERVED))
     table = pd.concat(parts, ignore_index=True) if parts else empty
     table.attrs["out"] = out  # where a chart finds the logs that the user has imported
     return table

@@ -14,7 +14,7 @@ import pandas as pd
 from IPython.display import HTML, Image, Markdown, display
 from PIL import Image as Bitmap
 
-from study.bench import records, summary
+from study.bench import summary
 from study.figures.style import Figure, number
 
 
@@ -35,8 +35,7 @@ def table(rows: pd.DataFrame) -> HTML:
 def timings(results: pd.DataFrame, **equal: Any) -> HTML:
     """A row for each variant: its error, and its compile, transfer and run time apart."""
     rows = summary.select(results, **equal)
-    known = (*records.COLUMNS, *summary.DERIVED, *summary.ORIGIN)
-    axes = [column for column in rows if column not in known and rows[column].notna().any()]
+    axes = [name for name in rows if name not in summary.RESERVED and rows[name].notna().any()]
     keys = ["machine", "preset", "case", "variant", "backend", *axes]
     shown = rows[["variant", "backend", *(a for a in axes if rows[a].nunique() > 1)]].copy()
     for quantity, heading, factor in [

@@ -111,3 +111,8 @@ def test_nothing_is_stored_until_the_run_is_saved(run, tmp_path):
 @pytest.mark.parametrize(("n", "ends"), [(3, (0, 2)), (8, (0, 7)), (9, (1, 7)), (12, (2, 9))])
 def test_the_interval_matches_the_sign_tests_table(n, ends):
     assert summary.interval(list(range(n))) == ends
+
+
+def test_an_axis_cannot_take_a_columns_name(run):
+    with pytest.raises(ValueError, match="cannot be called 'samples'"):
+        run.note("toy", "ours", "quality", 1.0, samples=9)
