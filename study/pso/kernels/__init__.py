@@ -1,0 +1,1 @@
+"""The solver's kernels, one idea to a file."""
