@@ -11,7 +11,7 @@ from study.logs import cardiac
 from study.logs.rows import TEXT, Row
 
 FOLDER = "imported"
-PHORONIX = ("nbody", "shoc", "askap")  # the experiments whose published figures are Phoronix rows
+EXPERIMENTS = ("stencil", "nbody", "shoc", "askap")  # those whose logs have a reader
 LABELS = (*TEXT, "source")
 VERSION = re.compile(r" \d{4}-\d\d-\d\d$")  # a text export has it in the title; XML does not
 
@@ -41,8 +41,7 @@ def imported(out: Path | None) -> pd.DataFrame:
     rows = rows.reset_index(drop=True).sort_values("source", kind="stable")
     twin = rows.groupby(["system", "source"])["file"].rank(method="dense").astype(int)
     origin = rows["source"] + (", " + twin.astype(str)).where(twin > 1, "")
-    system = (rows["system"] + " (" + origin + ")").where(rows["system"] != "", origin)
-    return rows.assign(system=system).drop(columns="file")
+    return rows.assign(system=rows["system"] + " (" + origin + ")").drop(columns="file")
 
 
 def _published(name: str) -> pd.DataFrame:
@@ -65,7 +64,7 @@ def belonging(name: str, rows: pd.DataFrame) -> pd.DataFrame:
 
 def unmatched(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows that belong to no experiment."""
-    for name in ("stencil", *PHORONIX):
+    for name in EXPERIMENTS:
         rows = rows.drop(belonging(name, rows).index)
     return rows
 

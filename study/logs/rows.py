@@ -2,9 +2,11 @@
 
 import math
 import re
+import warnings
 from typing import NamedTuple
 
-NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
+TEXT = ("system", "test", "variant", "unit")
 
 
 class Row(NamedTuple):
@@ -16,11 +18,15 @@ class Row(NamedTuple):
     higher_is_better: bool
 
 
-TEXT = ("system", "test", "variant", "unit")
-
-
 def number(text: str, where: str) -> float:
     """A finite number, written as the benchmark programs print them."""
-    if not re.fullmatch(NUMBER, text) or not math.isfinite(float(text)):
-        raise ValueError(f"{where} has the value {text[:40]!r}, which is not a number like 1234.5")
+    if not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+        raise ValueError(f"{where} has the value {text[:40]!r}; write it as a number like 1234.5")
     return float(text)
+
+
+def warn_unranked(count: int) -> None:
+    """Say that some values are left out, because they cannot be ranked."""
+    if count:
+        message = f"left out {count} of the values: nothing says whether higher or lower is better"
+        warnings.warn(message, stacklevel=4)
