@@ -1,0 +1,21 @@
+"""Gridding and degridding in plain NumPy, in double precision."""
+
+from typing import Any
+
+import numpy as np
+
+
+def grid(values: Any, rows: Any, cols: Any, stamps: Any, table: Any, shape: Any) -> np.ndarray:
+    """Add value × stamp into the image at each sample."""
+    image, size = np.zeros(shape, np.complex128), table.shape[1]
+    for value, y, x, stamp in zip(np.complex128(values), rows, cols, stamps, strict=True):
+        image[y : y + size, x : x + size] += value * table[stamp]
+    return image
+
+
+def degrid(image: Any, rows: Any, cols: Any, stamps: Any, table: Any) -> np.ndarray:
+    """Sum image × stamp at each sample."""
+    values, size = np.zeros(len(rows), np.complex128), table.shape[1]
+    for i, (y, x, stamp) in enumerate(zip(rows, cols, stamps, strict=True)):
+        values[i] = np.sum(image[y : y + size, x : x + size].astype(np.complex128) * table[stamp])
+    return values

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from study import askap, gpu
+from study.askap import cuda, experiment
+from study.bench.checking import check
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("variant", cuda.VARIANTS)
+@pytest.mark.parametrize(
+    ("size", "shape"), [(129, (700, 900)), (300, (301, 555)), (2, (2, 300_001)), (3, (300_001, 3))]
+)
+def test_large_stamps_and_skinny_images(errors, variant, size, shape):
+    assert errors(700, size, shape, backend="cuda", variant=variant).max() < 5e-6
+
+
+@pytest.mark.parametrize("spread", [None, 100, 1])
+def test_the_same_bits_on_every_run_and_the_cpus_values(inputs, spread):
+    values, image, where = inputs(60_000, 65, (1500, 1100), stamps=300, spread=spread)
+    for solve in (
+        lambda **options: askap.grid(values, *where, shape=image.shape, **options),
+        lambda **options: askap.degrid(image, *where, **options),
+    ):
+        first, on_cpu = solve(backend="cuda"), solve(backend="cpu")
+        assert all(solve(backend="cuda").tobytes() == first.tobytes() for _ in range(3))
+        assert abs(first - on_cpu).max() < 1e-5 * abs(on_cpu).max()
+
+
+def test_a_smaller_card(errors):
+    with gpu.limited(multiprocessors=2, l2=1 << 18):
+        assert errors(9000, 21, (300, 200), backend="cuda", variant="sorted").max() < 5e-6
+
+
+@pytest.mark.parametrize("backend", ["cuda", "cpu"])
+def test_cupy_in_gives_cupy_out(inputs, backend):
+    values, image, where = inputs(2000, 9, (100, 80))
+    rows, cols, stamps, table = map(gpu.to_device, where)
+    there = (rows.astype(np.uint8), cols.repeat(2)[::2], stamps.astype(np.uint64), table)
+    for solve, data, options in (
+        (askap.grid, values, {"shape": image.shape, "backend": backend}),
+        (askap.degrid, image, {"backend": backend}),
+    ):
+        result = solve(gpu.to_device(data), *there, **options)
+        assert gpu.is_device_array(result)
+        assert np.array_equal(result.get(), solve(data, *where, **options))
+
+
+@pytest.mark.parametrize(("which", "index"), [(0, 92), (1, -1), (2, 2**32)])
+def test_bad_indices_on_the_device_are_named(inputs, which, index):
+    _, image, where = inputs(2000, 9, (100, 80))
+    where[which][1234] = index
+    with pytest.raises(ValueError, match=rf"\[1234\] = {index} "):
+        askap.degrid(image, *map(gpu.to_device, where))
+
+
+@pytest.mark.parametrize("operation", experiment.OPERATIONS)
+def test_the_peers(operation):
+    problem = experiment.randomised(experiment.log_problem(300, 256, 20), 0)
+    case = experiment.case("log", operation, problem)
+    for peer in experiment.PEERS[operation]:
+        trial = peer.prepare(case)
+        trial.reset()
+        trial.run()
+        assert check(peer.name, trial.output(), case) < 1e-6
