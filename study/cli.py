@@ -73,7 +73,7 @@ def parser() -> Parser:
     importing = verb("import", "importing.add", "add a result file to the comparison figures")
     importing.add_argument("path", type=Path, metavar="FILE")
 
-    verb("figures", "draw.everything", "redraw the figures from records")
+    verb("figures", "redraw.redraw", "redraw the figures from records")
     verb("report", "report.report", "build a static site of the notebooks")
     publish = verb("publish", "publish.publish", "make this machine's results the reference")
     publish.add_argument("names", nargs="*", metavar="NAME", help=f"{known}; default: all")

@@ -1,4 +1,4 @@
-"""``study figures``: draw every chart from records. Nothing is measured."""
+"""Draws the charts of records into files."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,8 +20,3 @@ def headline(folder: Path, out: Path | None = None) -> None:
     """Draw the figure that sums the study up, as overview.png."""
     rows = overview.headline(overview.claims(out))
     files.write(folder / "overview.png", overview.chart(rows).png())
-
-
-def everything(out: Path) -> None:
-    draw(catalogue.notebooks(), out / "figures", out)
-    headline(out / "figures", out)

@@ -64,10 +64,21 @@ def _page(notebook: Path, out: Path) -> str:
     return nbformat.writes(page)
 
 
+def _gallery(source: Path, out: Path) -> None:
+    """A page of ``out/figures``, which also hold what was imported since the notebooks ran."""
+    pictures = [p for p in sorted(out.glob("figures/*.png")) if re.fullmatch(r"[\w-]+", p.stem)]
+    for path in pictures:
+        files.write(source / "local" / path.name, path.read_bytes())
+    if pictures:
+        sections = (f"\n## {path.stem}\n\n![{path.stem}]({path.name})\n" for path in pictures)
+        files.write(source / "local/figures.md", "# This machine's figures\n" + "".join(sections))
+
+
 def _stage(source: Path, out: Path) -> None:
     """Lay the pages out as a clone has them, so that their links hold."""
     for notebook in [files.NOTEBOOKS / overview.NOTEBOOK, *catalogue.notebooks().values()]:
         files.write(source / "notebooks" / notebook.name, _page(notebook, out))
+    _gallery(source, out)
     front = f"# {TITLE}\n\nStart with [the overview](notebooks/{overview.NOTEBOOK}).\n"
     if files.ROOT != files.PACKAGE:  # an installed package has neither README nor manual
         front = (files.ROOT / "README.md").read_text("utf-8")
@@ -75,7 +86,7 @@ def _stage(source: Path, out: Path) -> None:
         for path in [*quote.pages()[1:], *(p for each in linked for p in files.ROOT.glob(each))]:
             files.write(source / path.relative_to(files.ROOT), path.read_bytes())
     sections = {
-        "Notebooks": ["notebooks/*.ipynb"],
+        "Notebooks": ["notebooks/*.ipynb", "local/figures.md"],
         "Manual": ["docs/*.md", "CHANGELOG.md"],
         "Solvers": ["docs/*/*.md"],
     }

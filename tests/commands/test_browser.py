@@ -43,7 +43,7 @@ def test_the_report_reads_offline_and_names_no_path(site, page):
     page.on("requestfailed", lambda request: failed.append(request.url))
     page.on("pageerror", failed.append)
     page.goto((site / "index.html").as_uri())
-    for title in ("Overview", "Scale and add"):
+    for title in ("Overview", "This machine", "Scale and add"):
         assert page.locator("article img").first.evaluate("image => image.naturalWidth") > 500
         page.locator(".sidebar-tree").get_by_role("link", name=title).click()
         page.wait_for_load_state()

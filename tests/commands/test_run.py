@@ -97,6 +97,18 @@ def test_figures_are_redrawn_from_records_alone(clone, command):
     assert contents(clone.out) == before
 
 
+def test_an_imported_file_is_drawn_and_redrawn(clone, command):
+    (clone.root / "a log.txt").write_text(
+        "Zip 1.0\nLevel: 9\nSeconds < Lower Is Better\nmine . 4 |==\n"
+    )
+    assert command("import", "a log.txt", "--out", "other")[0] == 0
+    picture = clone.root / "other/figures/imported-1.png"
+    first = picture.read_bytes()
+    picture.unlink()
+    assert command("figures", "--out", "other")[0] == 0
+    assert picture.read_bytes() == first
+
+
 def test_help_imports_nothing_slow():
     command = [sys.executable, "-X", "importtime", "-m", "study", "--help"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
