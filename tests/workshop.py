@@ -44,6 +44,7 @@ class Clone:
             return [n for n in names if Path(folder, n, "experiment.py").exists()] + ["__pycache__"]
 
         shutil.copytree(ROOT / "study", root / "study", ignore=experiments)
+        shutil.copytree(ROOT / "data/published", root / "data/published")
         for name in ("Makefile", "pyproject.toml", "LICENSE", "notebooks/00_overview.ipynb"):
             files.write(root / name, (ROOT / name).read_bytes())
         files.write(root / "README.md", README)
