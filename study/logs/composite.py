@@ -12,6 +12,7 @@ from study.logs.rows import Row, number, warn_unranked
 SIGN = re.compile(r"<PhoronixTestSuite\b|<!ENTITY")
 DOCUMENT = re.compile(r"<PhoronixTestSuite\b|<!DOCTYPE (?!html)|<!ENTITY")
 END = "</PhoronixTestSuite>"
+HEAD = 100_000  # characters; of a document with no end, these are enough to say what is wrong
 DIRECTIONS = {"HIB": True, "LIB": False}
 
 
@@ -20,7 +21,7 @@ def _root(text: str) -> Any:
     start = match.start() if (match := DOCUMENT.search(text)) else 0
     body, end, _ = text[start:].rpartition(END)
     try:
-        return ElementTree.fromstring(body + end or text[start:])
+        return ElementTree.fromstring(body + end or text[start : start + HEAD])
     except DefusedXmlException:
         raise ValueError("it declares XML entities, which a result file never needs") from None
     except ElementTree.ParseError as error:

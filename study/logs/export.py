@@ -110,7 +110,7 @@ def parse(text: str) -> list[Row]:
     unranked = 0
     for line in _lines(text):
         entry = _entry(line)
-        if DIRECTION.search(line.text) and line.text.endswith("Better"):
+        if DIRECTION.search(line.text):
             blocks.append(_begin(rest, line))
             rest = []
         elif entry and blocks and not rest:

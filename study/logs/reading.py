@@ -25,7 +25,7 @@ def read(path: str | os.PathLike[str]) -> pd.DataFrame:
     if len(content) > LIMIT:
         raise ValueError(f"{path} is too large: the limit is {LIMIT // 10**6} MB")
     try:
-        text = content.decode("utf-8-sig")
+        text = content.decode("utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")  # as web pages have
         reader = next((each for each in READERS if each.SIGN.search(text)), None)
         rows = reader.parse(text) if reader else []
     except UnicodeDecodeError as error:

@@ -92,6 +92,7 @@ SAVED = {
     "blank lines": lambda text: "\n" + text.replace("\n", "\n  \n"),
     "no blank lines": lambda text: text.replace("\n\n", "\n"),
     "indented": lambda text: "\t" + text.replace("\n", " \n    "),
+    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
     "no last newline": str.rstrip,
     "surrounded": lambda text: f"Hi all,\n\nmy numbers ... below\n\n{text}\nSee you ...\n-- me",
     "fenced": lambda text: f"```\n{text.rstrip()}\n```\n",
