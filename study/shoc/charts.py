@@ -25,7 +25,7 @@ def _with_ceiling(rows: pd.DataFrame, table: pd.DataFrame, name: str, scale: flo
 
 
 def _short(machine: pd.Series) -> pd.Series:
-    return machine.str.replace(r"^NVIDIA |\(R\)|\(TM\)", "", regex=True)
+    return machine.str.replace(r"^NVIDIA |\(R\)|\(TM\)|, \d+ threads", "", regex=True)
 
 
 def replication(table: pd.DataFrame) -> Figure:
@@ -39,7 +39,9 @@ def replication(table: pd.DataFrame) -> Figure:
     rows = pd.concat([part[["case", "name", "median", "role"]] for part in (then, now)])
     rows = rows.assign(panel=rows["case"] + ", " + rows["case"].map(UNITS))
     title = "The log's seven tests, then and now: the best sample, size class 1"
-    return figures.bars(rows, "", title, name="name", by="panel", across=2)
+    figure = figures.bars(rows, "", title, name="name", by="panel", across=2)
+    figure.set_figwidth(2 * (3.6 + 0.075 * min(80, rows["name"].str.len().max())))  # room for names
+    return figure
 
 
 def opencl(table: pd.DataFrame) -> Figure:

@@ -8,8 +8,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from study.shoc import model
-from study.shoc.model import NOT_FOUND, Space, confirm, hashes_to, heads_of, may_meet, rewind, spell
+from study.gpu.maths import prefer_wide_vectors
+from study.shoc.model import NOT_FOUND, Space, hashes_to, heads_of, may_meet, rewind, speller
 
 KEYS_WORTH_A_THREAD = 1 << 18
 
@@ -20,38 +20,22 @@ def transform(source: np.ndarray) -> np.ndarray:
     return scipy.fft.fft(source, workers=numba.get_num_threads() if source.size > 1 << 15 else 1)
 
 
-@model.inlined
-def _count_full(goal: Any, message: Any, heads: Any) -> Any:
-    passed = np.uint32(0)
-    for k in range(heads.size):
-        passed = np.uint32(passed + np.uint32(hashes_to(goal, message, heads[k], None)))
-    return passed
-
-
-@model.inlined
-def _count_early(goal: Any, message: Any, heads: Any) -> Any:
-    passed, rewound = np.uint32(0), rewind(goal, message)
-    for k in range(heads.size):
-        passed = np.uint32(passed + np.uint32(may_meet(rewound, message, heads[k], None)))
-    return passed
-
-
-COUNTERS = {"early": _count_early, "full": _count_full}
-
-
 @cache
-def _scanner(variant: str) -> Callable[..., int]:
+def _scanner(early: bool, words: int) -> Callable[..., int]:
     """A loop that only counts matches is vectorised. Few groups then need a second look."""
-    count = COUNTERS[variant]
+    spell, passes = speller(words), may_meet if early else hashes_to
 
     @numba.njit(nogil=True)
     def scan(goal: Any, space: Space, heads: Any, start: int, stop: int) -> int:
-        message = np.empty(16, np.uint32)
+        prefer_wide_vectors()
         for group in range(start, stop):
-            spell(group * heads.size, space, message)
-            if count(goal, message, heads):
+            message, passed = spell(group * heads.size, space), np.uint32(0)
+            target = rewind(goal, message) if early else goal
+            for k in range(heads.size):
+                passed = np.uint32(passed + np.uint32(passes(target, message, heads[k], None)))
+            if passed:
                 for k in range(heads.size):
-                    if confirm(goal, message, heads[k]):
+                    if hashes_to(goal, message, heads[k], None):
                         return group * heads.size + k
         return NOT_FOUND
 
@@ -59,12 +43,9 @@ def _scanner(variant: str) -> Callable[..., int]:
 
 
 def search(variant: str, goal: Any, space: Space, groups: range) -> int:
-    """The index of the first match in some groups of keys, or NOT_FOUND.
-
-    Plain threads share the work, because a ``prange`` would double the time to compile.
-    """
+    """The index of the first match in some groups of keys, or NOT_FOUND."""
     heads = heads_of(space)
-    scan = partial(_scanner(variant), goal, space, heads)
+    scan = partial(_scanner(variant == "early", space.words), goal, space, heads)
     parts = min(numba.get_num_threads(), len(groups) * heads.size // KEYS_WORTH_A_THREAD)
     if parts <= 1:
         return scan(groups.start, groups.stop)

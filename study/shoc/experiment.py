@@ -63,7 +63,7 @@ PRESETS = {
         threads=1 << 21,
         operations=1 << 15,
         chains=(1, 2, 4, 8),
-        copies_kib=_steps(1, 512 * MIB, 4),
+        copies_kib=(*_steps(1, 64 * MIB, 4), 512 * MIB),
         sides=_steps(32, 512, 2),
     ),
     "large": Parameters(

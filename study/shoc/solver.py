@@ -12,6 +12,7 @@ from study.shoc.kernels.fft import POINTS
 from study.shoc.model import LONGEST_KEY, NOT_FOUND, Space, goal_of, heads_of
 
 FFT_VARIANTS = {"cuda": ("radix8",), "cpu": ("scipy",)}
+MD5_VARIANTS = ("early", "full")
 DIGEST_BYTES = 16
 
 
@@ -81,7 +82,7 @@ def md5_search(
     if len(digest := bytes(digest)) != DIGEST_BYTES:
         raise ValueError(f"digest must be {DIGEST_BYTES} bytes long, not {len(digest)}")
     space, goal = _space(key_bytes, values_per_byte), goal_of(digest)
-    variant = checks.choice("variant", "early" if variant is None else variant, cuda.MD5_KERNELS)
+    variant = checks.choice("variant", "early" if variant is None else variant, MD5_VARIANTS)
     engine = cuda if gpu.choose_backend(backend) == "cuda" else cpu
     heads, done = heads_of(space).size, 0
     first = gpu.blocks_for(engine.keys_at_once(), heads) * heads

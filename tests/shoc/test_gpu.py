@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from study import gpu, shoc
-from study.gpu import textures, transfers
+from study.gpu import streams, textures
 from study.shoc import reference
 from study.shoc.benchmarks import fft, flops, md5
 
@@ -55,4 +55,4 @@ def test_a_texture_has_rows_and_columns_and_clamps():
 
 def test_a_transfer_of_unequal_sizes_is_refused():
     with pytest.raises(ValueError, match="bytes"):
-        transfers.transfer(gpu.xp().zeros(3), transfers.pinned(np.zeros(4)))
+        streams.transfer(gpu.xp().zeros(3), streams.pinned(np.zeros(4)))

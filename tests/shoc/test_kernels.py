@@ -6,6 +6,7 @@ from study import gpu, shoc
 from study.shoc import cuda, reference
 from study.shoc.benchmarks import bus, fft, flops, md5, texture, triad
 from study.shoc.model import Space
+from study.shoc.solver import MD5_VARIANTS
 
 pytestmark = pytest.mark.kernels
 
@@ -24,7 +25,7 @@ def test_fft_in_place(error_of):
     assert error_of(fft.variants()[0], case) < fft.TOLERANCE
 
 
-@pytest.mark.parametrize("variant", cuda.MD5_KERNELS)
+@pytest.mark.parametrize("variant", MD5_VARIANTS)
 @pytest.mark.parametrize(("space", "index"), [((1, 3), 2), ((3, 5), 124), ((6, 2), 37)])
 def test_md5_search(variant, space, index):
     digest = reference.digest(index, *space)

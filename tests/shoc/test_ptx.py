@@ -20,10 +20,10 @@ def test_the_fft_reads_and_writes_each_value_once(dtype):
     assert ptx.count("st.global.v2") == 8 and ".local" not in ptx
 
 
-@pytest.mark.parametrize(("kernel", "steps"), [(md5.full, 64), (md5.early, 43)])
-def test_every_md5_step_adds_on_the_multiplier(kernel, steps):
-    ptx = compiled(kernel, FOUND, GOAL, SPACE, np.zeros(1, np.uint32), (0, 1), WORD, WORD)
-    assert ptx.count("mad.lo.u32") >= 2 * steps - 4
+@pytest.mark.parametrize(("early", "words", "steps"), [(True, 2, 43), (False, 14, 64)])
+def test_every_md5_step_adds_on_the_multiplier(early, words, steps):
+    args = FOUND, GOAL, SPACE, np.zeros(4, np.uint32), md5.Work(0, 1, 1, WORD), WORD
+    assert compiled(md5.search(early, words), *args).count("mad.lo.u32") >= md5.KEYS * (steps - 4)
 
 
 def test_the_logs_md5_keeps_all_64_rotations():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from study import gpu, shoc
 from study.shoc import cpu, cuda, model, reference
 from study.shoc.model import Space, goal_of, heads_of
+from study.shoc.solver import MD5_VARIANTS
 
 BACKENDS = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 SOME_DIGEST = bytes(range(16))
@@ -59,7 +60,7 @@ def test_the_known_digests():
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("variant", cuda.MD5_KERNELS)
+@pytest.mark.parametrize("variant", MD5_VARIANTS)
 @settings(max_examples=40)
 @given(st.data())
 def test_md5_search_finds_any_key(backend, variant, data):
@@ -71,7 +72,9 @@ def test_md5_search_finds_any_key(backend, variant, data):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("space", [(1, 1), (1, 256), (2, 256), (3, 41), (4, 17), (7, 10), (19, 2)])
+@pytest.mark.parametrize(
+    "space", [(1, 1), (1, 256), (2, 256), (3, 41), (4, 17), (7, 10), (9, 3), (19, 2)]
+)
 def test_md5_search_covers_the_space_and_no_more(backend, space):
     length, values = space
     last = values**length - 1
@@ -84,7 +87,7 @@ def test_md5_search_covers_the_space_and_no_more(backend, space):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("variant", cuda.MD5_KERNELS)
+@pytest.mark.parametrize("variant", MD5_VARIANTS)
 def test_md5_search_compares_every_bit(backend, variant):
     right = int.from_bytes(reference.digest(77, 3, 5))
     for bit in range(128):
@@ -93,7 +96,7 @@ def test_md5_search_compares_every_bit(backend, variant):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("space", [(7, 256), (18, 11), (55, 2), (39, 3)])
+@pytest.mark.parametrize("space", [(7, 256), (8, 200), (15, 17), (18, 11), (55, 2), (39, 3)])
 def test_every_word_of_a_long_key_counts(backend, space):
     """Far into a space that no search could cover."""
     space = Space(*space)
@@ -105,8 +108,8 @@ def test_every_word_of_a_long_key_counts(backend, space):
 
 def test_a_key_that_only_passes_the_early_test_is_not_returned():
     """Build a digest whose steps, undone, meet this key's in the one word that is compared."""
-    space, message, head = model.Space(3, 5), np.zeros(16, np.uint32), 2
-    model.spell(0, space, message)
+    space, head = Space(3, 5), 2
+    message = tuple(map(int, model.speller(space.words)(0, space)))
     state = model.START
     for i in range(43):
         state = model.step(i, state, message, head, None)

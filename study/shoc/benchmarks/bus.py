@@ -8,7 +8,7 @@ from numba import cuda
 
 from study import gpu
 from study.bench import Case, Trial, Variant
-from study.gpu.transfers import pinned, transfer
+from study.gpu.streams import pinned, transfer
 from study.shoc import opencl
 from study.shoc.benchmarks.common import kernel_time, nearby
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -105,12 +105,14 @@ def _call(name: str, function: Callable[[Array], Array], role: Role, backend: st
     return Variant(name, prepare, role, backend)
 
 
+_on_cpu = partial(fft512, backend="cpu")
+CPU = _call("CPU", _on_cpu, "ours", "cpu")
 # Whole calls that return a new array, on data that is already where it is needed.
 CALLS = [
     _call("fft512", fft512, "ours", "cuda"),
     _call("cupy.fft", lambda x: gpu.xp().fft.fft(x), "peer", "cuda"),
 ]
 CPU_CALLS = [
-    _call("CPU fft512", lambda x: fft512(x, backend="cpu"), "ours", "cpu"),
+    _call("CPU fft512", _on_cpu, "ours", "cpu"),
     _call("CPU numpy.fft", np.fft.fft, "peer", "cpu"),
 ]

@@ -12,6 +12,7 @@ from study.bench import Case, Trial, Variant
 from study.bench.cases import Role
 from study.gpu import probes
 from study.gpu.arrays import Array
+from study.gpu.maths import prefer_wide_vectors
 from study.gpu.probes import UNROLL, multiply_add
 from study.shoc import opencl, peers, reference
 from study.shoc.benchmarks.common import PERIOD, kernel_time, nearby, repeated
@@ -103,6 +104,7 @@ def _opencl(on: opencl.Target, case: Case) -> Trial:
 def _chains_on_cpu(tiles: Any, a: Any, b: Any, rounds: Any) -> None:
     """A tile stays in the L1 cache, and its values fill the vector lanes."""
     for i in numba.prange(len(tiles)):
+        prefer_wide_vectors()
         tile = tiles[i]
         for _ in range(rounds):
             for k in range(tile.size):

@@ -12,7 +12,8 @@ from study.bench import Case, Trial, Variant
 from study.bench.cases import Role
 from study.gpu import probes
 from study.gpu.arrays import Array
-from study.gpu.transfers import Streams, mapped, pinned
+from study.gpu.mapped import mapped
+from study.gpu.streams import Streams, pinned
 from study.shoc import opencl, reference
 from study.shoc.benchmarks.common import PERIOD, host_time, kernel_time, nearby, repeated, traffic
 
@@ -87,9 +88,12 @@ def pipelined(name: str, queue: Callable[..., None], role: Role, *, graph: bool)
 
 def _no_copies(case: Case) -> Trial:
     """One launch, whose threads read and write the host's memory across the bus."""
-    host = [pinned(each) for each in case.problem.arrays()]
-    a, b, c = map(mapped, host)
-    return host_time(lambda: queue_triad(a, b, c), lambda: host[2], demand=case.problem.demand())
+    p = case.problem
+    a, b, c = (mapped((p.size,), np.float32) for _ in range(3))
+    a.host[:], b.host[:], c.host[:] = p.arrays()
+    return host_time(
+        lambda: queue_triad(a.device, b.device, c.device), lambda: c.host, demand=p.demand()
+    )
 
 
 def _opencl_pipeline(on: opencl.Target, case: Case) -> Trial:

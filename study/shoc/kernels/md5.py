@@ -1,52 +1,53 @@
 """MD5 over a key space, with the additions moved off the unit that does the logic.
 
-Keys that share a message form a group. ``team`` threads share a group and take its heads in turn.
+Keys that share a message form a group. A team of threads shares a group, and its members take
+the heads in turn, four at a time, so that each has independent instructions for both units.
 """
 
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
 
-from study import gpu
-from study.shoc.model import Space, confirm, hashes_to, may_meet, rewind, spell
+from study.gpu.jit import Kernel
+from study.gpu.memory import load4
+from study.shoc.model import Space, hashes_to, may_meet, rewind, speller
+
+KEYS = 4  # that a thread takes in one turn
 
 
-@gpu.inlined
-def share(heads: Any, groups: Any, team: Any) -> Any:
-    """The index of this thread's group's first key, its own first head, and whether it has any."""
-    thread = np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
-    offset = thread // np.int64(team)
-    group = min(groups[0] + offset, groups[1])
-    return group * heads.size, np.uint32(thread - offset * team), group < groups[1]
+class Work(NamedTuple):
+    start: int  # the first group
+    stop: int
+    group_size: int  # keys
+    team: Any  # threads, as a uint32
 
 
-@cuda.jit
-def full(found: Any, goal: Any, space: Space, heads: Any, groups: Any, team: Any, one: Any) -> None:
-    """Hash every key to the end, whatever has been found."""
-    first, k, in_range = share(heads, groups, team)
-    if not in_range:
-        return
-    message = cuda.local.array(16, np.uint32)
-    spell(first, space, message)
-    while k < np.uint32(heads.size):
-        if hashes_to(goal, message, heads[k], one):
-            cuda.atomic.min(found, 0, first + k)
-        k = np.uint32(k + team)
+@cache
+def search(early: bool, words: int) -> Kernel:
+    """If ``early``, reject keys after 43 steps and stop after a match. If not, hash them all.
 
+    The number of words is compiled in, which turns the rest of the block into constants.
+    """
+    spell, passes = speller(words), may_meet if early else hashes_to
 
-@cuda.jit
-def early(
-    found: Any, goal: Any, space: Space, heads: Any, groups: Any, team: Any, one: Any
-) -> None:
-    """Reject keys after 43 steps, and skip the groups that come after a match."""
-    first, k, in_range = share(heads, groups, team)
-    if not in_range or found[0] < first:
-        return
-    message = cuda.local.array(16, np.uint32)
-    spell(first, space, message)
-    rewound = rewind(goal, message)
-    while k < np.uint32(heads.size):
-        if may_meet(rewound, message, heads[k], one) and confirm(goal, message, heads[k]):
-            cuda.atomic.min(found, 0, first + k)
-        k = np.uint32(k + team)
+    @cuda.jit
+    def run(found: Any, goal: Any, space: Space, heads: Any, work: Work, one: Any) -> None:
+        thread = np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
+        group, member = work.start + thread // work.team, thread % work.team
+        if group >= work.stop or (early and found[0] < group * work.group_size):
+            return
+        message = spell(group * work.group_size, space)
+        target = rewind(goal, message) if early else goal
+        k = np.uint32(KEYS * member)
+        while k < np.uint32(heads.size):
+            p, q, r, s = load4(heads, k)
+            passed = passes(target, message, p, one) | passes(target, message, q, one)
+            if passed | passes(target, message, r, one) | passes(target, message, s, one):
+                for j in range(KEYS):
+                    if hashes_to(goal, message, heads[k + j], None):
+                        cuda.atomic.min(found, 0, group * work.group_size + k + j)
+            k = np.uint32(k + KEYS * work.team)
+
+    return run

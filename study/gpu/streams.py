@@ -1,4 +1,4 @@
-"""Pinned host memory, copies across the bus, and streams that work side by side."""
+"""Single copies across the bus, and streams that work side by side."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -8,26 +8,14 @@ import numpy as np
 
 from study.gpu.arrays import Array, is_device_array, xp
 from study.gpu.jit import SIMULATED
+from study.gpu.mapped import mapped
 
 
 def pinned(values: np.ndarray) -> np.ndarray:
     """A copy in page-locked host memory, which the GPU can reach without the CPU's help."""
-    if SIMULATED:
-        return values.copy()
-    import cupyx
-
-    locked = cupyx.empty_pinned(values.shape, values.dtype)
+    locked = mapped(values.shape, values.dtype).host
     locked[...] = values
     return locked
-
-
-def mapped(host: np.ndarray) -> Array:
-    """A contiguous pinned array as a device array. A kernel that uses it works across the bus."""
-    if SIMULATED:
-        return host
-    cuda = xp().cuda
-    memory = cuda.UnownedMemory(host.ctypes.data, host.nbytes, host, cuda.runtime.getDevice())
-    return xp().ndarray(host.shape, host.dtype, cuda.MemoryPointer(memory, 0))
 
 
 def transfer(target: Array, source: Array) -> None:
@@ -55,11 +43,6 @@ class Streams:
     def __getitem__(self, index: int) -> AbstractContextManager[Any]:
         return self._streams[index]
 
-    def follow(self, later: int, earlier: int) -> None:
-        """Make one stream wait for all that another has been given so far."""
-        if not SIMULATED:
-            _follow(self._streams[later], self._streams[earlier])
-
     @contextmanager
     def forked(self) -> Iterator[None]:
         """Branch off the current stream and join it again, so a graph can capture the whole."""
@@ -69,9 +52,11 @@ class Streams:
         trunk = xp().cuda.get_current_stream()
         for stream in self._streams:
             _follow(stream, trunk)
-        yield
-        for stream in self._streams:
-            _follow(trunk, stream)
+        try:
+            yield
+        finally:
+            for stream in self._streams:
+                _follow(trunk, stream)
 
 
 def _follow(later: Any, earlier: Any) -> None:
