@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 from study import gpu
+from study.gpu.maths import prefer_wide_vectors
 from study.nbody import model
 from study.nbody.problem import Problem, check_values
 
@@ -19,6 +20,7 @@ U = np.uint64  # an unsigned index needs no test for wrapping round
 @numba.njit(fastmath=REORDER)
 def meet(bodies: Any, i: int, start: int, stop: int, eps2: Any, reactions: Any) -> Any:
     """The pull on body i from the later bodies of a tile. Their reactions are added up too."""
+    prefer_wide_vectors()
     x, y, z, m = bodies[0, i], bodies[1, i], bodies[2, i], bodies[3, i]
     ax = ay = az = bodies.dtype.type(0)
     for j in range(U(max(start, i + 1)), U(stop)):
@@ -35,6 +37,7 @@ def meet(bodies: Any, i: int, start: int, stop: int, eps2: Any, reactions: Any) 
 @numba.njit
 def add_block(bodies: Any, targets: Any, sources: Any, eps2: Any, pulls: Any, back: Any) -> None:
     """Add the forces between two ranges of bodies: on targets to pulls, on sources to back."""
+    prefer_wide_vectors()
     reactions = np.empty((3, TILE), bodies.dtype)
     for start in range(sources[0], sources[1], TILE):
         stop = min(start + TILE, sources[1])
@@ -69,7 +72,7 @@ def load(x: Any, scale: Any, bodies: Any) -> None:
 
 
 @numba.njit
-def store(parts: Any, gains: Any, out: Any) -> None:
+def store(parts: Any, gain: float, out: Any) -> None:
     """Add the parts up, in the caller's units, and clear them for the next time."""
     for axis in range(3):
         for group in range(1, len(parts)):
@@ -77,7 +80,7 @@ def store(parts: Any, gains: Any, out: Any) -> None:
                 parts[0, axis, i] += parts[group, axis, i]
                 parts[group, axis, i] = 0
         for i in range(len(out)):
-            out[i, axis], parts[0, axis, i] = parts[0, axis, i] * gains[0] * gains[1], 0
+            out[i, axis], parts[0, axis, i] = parts[0, axis, i] * gain, 0
 
 
 @numba.njit
@@ -97,18 +100,19 @@ def advance_alone(
     state: Any, bodies: Any, parts: Any, units: Any, half_dt: Any, steps: int
 ) -> None:
     """A small system's steps, on one thread and with no return to Python."""
-    (x, v, a), (scale, eps2, gains), everybody = state, units, (0, bodies.shape[1])
+    (x, v, a), (scale, eps2, gain), everybody = state, units, (0, bodies.shape[1])
     for _ in range(steps):
         before_forces(x, v, a, half_dt)
         load(x, scale, bodies)
         add_block(bodies, everybody, everybody, eps2, parts[0], parts[0])
-        store(parts, gains, a)
+        store(parts, gain, a)
         after_forces(v, a, half_dt)
 
 
 @numba.njit(fastmath=REORDER)
 def depth_at(bodies: Any, i: int, eps2: Any) -> float:
     """Minus the potential at body i, from the later bodies."""
+    prefer_wide_vectors()
     depth = 0.0
     for j in range(U(i + 1), U(bodies.shape[1])):
         d = bodies[0, j] - bodies[0, i], bodies[1, j] - bodies[1, i], bodies[2, j] - bodies[2, i]
@@ -139,12 +143,11 @@ class Gravity:
         self.x = gpu.to_host(p.positions)
         masses = gpu.to_host(p.common if p.masses is None else p.masses, np.float64)
         largest = max(float(abs(self.x).max()), p.softening)
-        scale = model.rescaling(largest, model.LENGTH_EXPONENT, self.x.itemsize)
-        per_mass = model.rescaling(masses.max(), 0, 8)
-        self.scale, self.eps2 = real(scale), real((p.softening * scale) ** 2)
-        self.gains, self.G = (scale / per_mass, p.G * scale), p.G
+        units = model.Units.suiting(largest, masses.max(), self.x.itemsize)
+        self.scale, self.eps2 = real(units.length), real((p.softening * units.length) ** 2)
+        self.gain, self.potential_gain = units.gains(p.G)
         self.bodies, self.parts = np.empty((4, n), real), np.zeros((groups, 3, n), real)
-        self.bodies[3] = masses * per_mass
+        self.bodies[3] = masses * units.mass
         self.edges = np.minimum(n, np.arange(groups + 1) * 64 * gpu.blocks_for(n, 64 * groups))
         self.blocks = np.argwhere(np.tri(groups).T).copy()
         self.quantum = 1 + 10**7 // (n * n + 100)  # steps that take a few milliseconds
@@ -160,20 +163,20 @@ class Gravity:
             add_block(self.bodies, (0, len(x)), (0, len(x)), self.eps2, *self.parts, *self.parts)
         else:
             add_blocks(self.bodies, self.edges, self.blocks, self.eps2, self.parts)
-        store(self.parts, self.gains, out)
+        store(self.parts, self.gain, out)
 
     def potentials(self, x: Any) -> np.ndarray:
         """Values whose sum, weighted by mass, is the potential energy."""
         out = np.empty(len(x))
         load(x, self.scale, self.bodies)
         depths(self.bodies, self.eps2, out)
-        self.latest = -self.G * self.gains[0] * out
+        self.latest = -self.potential_gain * out
         return self.latest
 
     def advance(self, x: Any, v: Any, a: Any, dt: float, steps: int) -> None:
         half_dt, self.latest = x.dtype.type(dt / 2), a
         if len(self.parts) == 1:
-            units = (self.scale, self.eps2, self.gains)
+            units = (self.scale, self.eps2, self.gain)
             advance_alone((x, v, a), self.bodies, self.parts, units, half_dt, steps)
             return
         for _ in range(steps):

@@ -1,7 +1,7 @@
 """Newton's gravity with Plummer softening, as the CPU loops and the GPU kernels compute it."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba.extending import register_jitable
 
@@ -48,11 +48,22 @@ def kick_and_drift(x: Any, v: Any, a: Any, half_dt: Any) -> Any:
     return fma(v, half_dt + half_dt, x), v
 
 
-@register_jitable
-def rescaling(largest: float, exponent: int, itemsize: int) -> float:
-    """The power of two that brings a number near 2^exponent. Multiplying by it rounds nothing."""
-    most = 126 if itemsize == 4 else 1022
-    return math.ldexp(1.0, min(most, exponent - math.frexp(largest)[1]))
+class Units(NamedTuple):
+    """Factors for lengths and masses. They are powers of two, so they round nothing."""
+
+    length: float = 1.0
+    mass: float = 1.0
+
+    @classmethod
+    def suiting(cls, farthest: float, heaviest: float, itemsize: int) -> "Units":
+        most = 126 if itemsize == 4 else 1022  # the factor is stored like a coordinate
+        length = min(most, LENGTH_EXPONENT - math.frexp(farthest)[1])
+        return cls(2.0**length, 2.0 ** min(1022, -math.frexp(heaviest)[1]))
+
+    def gains(self, G: float) -> tuple[float, float]:
+        """What turns rescaled sums into the caller's accelerations, and into potentials."""
+        potential = G / self.mass * self.length
+        return potential * self.length, potential
 
 
 def instructions(itemsize: int, weighted: bool, *, paired: bool) -> float:

@@ -53,10 +53,12 @@ def accelerations(
     engine = _engine(backend, variant)
     if not len(p.positions):
         return gpu.namespace(p.positions).zeros((0, 3), p.real)
-    gravity = engine.Gravity(p, variant)
-    result = gravity.accelerations(gravity.x, p.real)
-    if gravity.faulty():
-        explain_fault(p)
+    result = cuda.in_given_units(p, variant) if engine is cuda else None
+    if result is None:
+        gravity = engine.Gravity(p, variant)
+        result = gravity.accelerations(gravity.x, p.real)
+        if gravity.faulty():
+            explain_fault(p)
     return gpu.like(result, p.positions)
 
 

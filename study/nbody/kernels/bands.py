@@ -15,7 +15,7 @@ from numba.extending import register_jitable
 
 from study import gpu
 from study.gpu.warp import WARP
-from study.nbody.kernels.units import restored, store_checked
+from study.nbody.kernels.bodies import store_checked
 
 THREADS = 128
 LOADS = 16  # partial sums that a thread fetches before it adds the first
@@ -50,7 +50,7 @@ def strided_sum(sums: Any, at: Any, stride: Any, count: Any) -> Any:
 
 
 @cuda.jit
-def gather(sums: Any, band: Band, units: Any, G: float, out: Any) -> None:
+def gather(sums: Any, band: Band, gain: float, out: Any, fault: Any) -> None:
     """Add a band's partial sums to the accelerations, a thread for each component."""
     i, tile = cuda.grid(1), 3 * WARP * band.held
     at, row = band.first * tile + i, np.int64(np.uint32(i) // np.uint32(tile))
@@ -63,4 +63,4 @@ def gather(sums: Any, band: Band, units: Any, G: float, out: Any) -> None:
         first = np.int64(np.uint32(row_start(row, band)) // np.uint32(band.share))
         last = np.int64(np.uint32(row_start(row + 1, band) - 1) // np.uint32(band.share))
         total += strided_sum(sums, first * tile + i, tile, last - first + 1)
-    store_checked(out, at, out[at] + restored(total, G, units), units)
+    store_checked(out, at, out[at] + gain * total, fault)

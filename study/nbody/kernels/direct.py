@@ -1,5 +1,6 @@
 """Every interaction on its own: a warp holds a few targets, and its lanes share the sources."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -10,16 +11,7 @@ from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.maths import fma
 from study.gpu.warp import WARP, warp_sum
-from study.nbody.kernels.units import (
-    BODY,
-    LENGTH,
-    MASS,
-    Form,
-    body_at,
-    reading,
-    restored,
-    store_checked,
-)
+from study.nbody.kernels.bodies import BODY, Form, body_at, keep_body, reading, store_checked
 from study.nbody.model import closeness, strength
 
 WARPS = 4  # in a block
@@ -34,7 +26,7 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
     Lane 3k + c gets component c of the pull on target ``first + k``, or lane k its potential.
     """
     real, zero, parts = form.real, form.real(0), 1 if potential else 3
-    _, fetch, offset = reading(form)
+    fetch, offset = reading(form)
     law = closeness if potential else strength
 
     @gpu.inlined
@@ -56,9 +48,7 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
         targets, sums = cuda.local.array((held, BODY), real), cuda.local.array((held, parts), real)
         lane, mine, last = cuda.threadIdx.x, zero, np.uint32(end - 1)
         for k in range(held):
-            body = fetch(x, weights, frame, min(first + k, end - 1))
-            for part in range(BODY):
-                targets[k, part] = body[part]
+            keep_body(targets, k, fetch(x, weights, frame, min(first + k, end - 1)))
         for run in range(begin, end, RUN):
             for k in range(held):
                 for c in range(parts):
@@ -78,18 +68,27 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
 
 @cache
 def direct(form: Form, held: int) -> Kernel:
-    """The pull on each body from the others in its group: ``span`` bodies, from a multiple on."""
-    frame_of, total = reading(form)[0], summing(form, held)
+    """The pull on each body from the others in its group: ``span`` bodies, from a multiple on.
+
+    A coordinate beyond ``limit`` is a fault, and so is a mass under 1 / limit², unless it is zero.
+    """
+    total, weighted = summing(form, held), form.weighted
 
     @gpu.kernel(launch_bounds=(WARPS * WARP, 4))
-    def run(x: Any, weights: Any, units: Any, G: float, span: Any, out: Any) -> None:
+    def run(
+        x: Any, weights: Any, frame: Any, span: Any, limit: float, gain: float, out: Any, fault: Any
+    ) -> None:
         first, n = held * (cuda.blockIdx.x * WARPS + cuda.threadIdx.y), x.size // 3
         if first < n:
             begin = first - np.uint32(first) % span
-            pull = total(x, weights, frame_of(units), first, begin, min(begin + span, n))
+            pull = total(x, weights, frame, first, begin, min(begin + span, n))
             at = 3 * first + cuda.threadIdx.x
             if cuda.threadIdx.x < 3 * held and at < x.size:
-                store_checked(out, at, restored(pull, G, units), units)
+                store_checked(out, at, gain * pull, fault)
+                mass = weights[at // 3] if weighted else 0
+                usual = mass == 0 or (mass * limit * limit > 1 and mass < math.inf)
+                if not (usual and abs(x[at]) < limit):
+                    fault[0] = 1
 
     return run
 
@@ -97,15 +96,15 @@ def direct(form: Form, held: int) -> Kernel:
 @cache
 def potentials(form: Form, held: int) -> Kernel:
     """The potential at each body, from all the others."""
-    frame_of, total = reading(form)[0], summing(form, held, potential=True)
+    total = summing(form, held, potential=True)
 
     @gpu.kernel(launch_bounds=(WARPS * WARP, 4))
-    def run(x: Any, weights: Any, units: Any, G: float, out: Any) -> None:
+    def run(x: Any, weights: Any, frame: Any, gain: float, out: Any, fault: Any) -> None:
         first = held * (cuda.blockIdx.x * WARPS + cuda.threadIdx.y)
         if first < out.size:
-            depth = total(x, weights, frame_of(units), first, 0, out.size)
+            depth = total(x, weights, frame, first, 0, out.size)
             at = first + cuda.threadIdx.x
             if cuda.threadIdx.x < held and at < out.size:
-                store_checked(out, at, -G * (units[LENGTH] / units[MASS]) * depth, units)
+                store_checked(out, at, -gain * depth, fault)
 
     return run

@@ -8,8 +8,8 @@ from numba import cuda
 from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.warp import WARP
+from study.nbody.kernels.bodies import Form, store_checked
 from study.nbody.kernels.direct import WARPS, summing
-from study.nbody.kernels.units import Form, reading, restored, store_checked
 from study.nbody.model import kick, kick_and_drift
 
 
@@ -30,15 +30,22 @@ def after_forces(v: Any, a: Any, half_dt: Any) -> None:
 @cache
 def resident(form: Form, held: int) -> Kernel:
     """Many steps in one launch. A lane keeps one coordinate of one body in its registers."""
-    frame_of, total = reading(form)[0], summing(form, held)
+    total = summing(form, held)
 
     @gpu.kernel(launch_bounds=(WARPS * WARP, 4))
     def run(
-        state: Any, spare: Any, weights: Any, units: Any, G: float, half_dt: Any, steps: int
+        state: Any,
+        spare: Any,
+        weights: Any,
+        frame: Any,
+        gain: float,
+        half_dt: Any,
+        steps: int,
+        fault: Any,
     ) -> None:
         x, v, a = state
         first, n = held * (cuda.blockIdx.x * WARPS + cuda.threadIdx.y), x.size // 3
-        at, frame = min(3 * first + cuda.threadIdx.x, x.size - 1), frame_of(units)
+        at = min(3 * first + cuda.threadIdx.x, x.size - 1)
         owns = cuda.threadIdx.x < 3 * held and 3 * first + cuda.threadIdx.x < x.size
         position, velocity, pull = x[at], v[at], a[at]
         for step in range(steps):
@@ -48,10 +55,10 @@ def resident(form: Form, held: int) -> Kernel:
             if owns:
                 shown[at] = position
             cuda.cg.this_grid().sync()
-            pull = x.dtype.type(restored(total(shown, weights, frame, first, 0, n), G, units))
+            pull = x.dtype.type(gain * total(shown, weights, frame, first, 0, n))
             velocity = kick(velocity, pull, half_dt)
         if owns:
             v[at] = velocity
-            store_checked(a, at, pull, units)
+            store_checked(a, at, pull, fault)
 
     return run

@@ -16,7 +16,7 @@ from study.gpu.jit import Kernel
 from study.gpu.memory import load4, wide_store
 from study.gpu.warp import ALL_LANES, WARP
 from study.nbody.kernels.bands import Band, row_start
-from study.nbody.kernels.units import BODY, Form, body_at, reading
+from study.nbody.kernels.bodies import BODY, Form, body_at, keep_body, reading
 from study.nbody.model import add_pull, strength
 
 RESIDENT_WARPS = 8  # in a multiprocessor, which leaves each lane 255 registers
@@ -26,7 +26,9 @@ RESTS = 8 * WARP  # where the second parts of coordinates begin in the ring
 
 def held_by(form: Form) -> int:
     """How many targets fit in a lane's registers."""
-    return 8 if form.real is np.float64 or form.two_part else 16
+    if form.real is np.float64:
+        return 8
+    return 12 if form.two_part else 20 if form.weighted else 24
 
 
 @gpu.inlined
@@ -41,7 +43,7 @@ def pass_on(v: Any, lane: Any) -> Any:
 def meeting(form: Form) -> Kernel:
     """``meet``: all of a warp's targets against the chunk in the ring."""
     real, weighted, two_part = form
-    offset, held, zero = reading(form)[2], held_by(form), real(0)
+    offset, held, zero = reading(form)[1], held_by(form), real(0)
 
     @gpu.inlined
     def measure(targets: Any, ring: Any, at: Any, eps2: Any, d: Any, s: Any) -> Any:
@@ -78,7 +80,7 @@ def meeting(form: Form) -> Kernel:
 def pairs(form: Form) -> Kernel:
     """A block is one warp, and takes its share of a band."""
     real, _, two_part = form
-    (frame_of, fetch, _), meet, held = reading(form), meeting(form), held_by(form)
+    (fetch, _), meet, held = reading(form), meeting(form), held_by(form)
     tile, ring_size, zero = held * WARP, RESTS * (1 + two_part), real(0)
     far = real(2.0**60 if real is np.float32 else 2.0**400)  # so far that 1/r³ is exactly zero
 
@@ -100,11 +102,20 @@ def pairs(form: Form) -> Kernel:
                 cuda.atomic.add(sums, mine + np.uint64(3 * k * WARP + axis), pulls[k, axis])
                 pulls[k, axis] = zero
 
+    @gpu.inlined
+    def take_target(k: int, args: Any) -> None:
+        x, weights, frame, first, targets, pulls, sums, mine = args
+        keep_body(targets, k, fetch(x, weights, frame, first + k * WARP))
+        for axis in range(3):
+            sums[mine + np.uint64(3 * k * WARP + axis)] = pulls[k, axis] = zero
+
+    take_targets = gpu.unrolled(held, take_target)
+
     @gpu.kernel(launch_bounds=(WARP, RESIDENT_WARPS))
-    def run(x: Any, weights: Any, units: Any, band: Band, sums: Any) -> None:
+    def run(x: Any, weights: Any, frame: Any, band: Band, sums: Any) -> None:
         ring = cuda.shared.array(ring_size, real)  # the only one, so it starts aligned
         targets, pulls = cuda.local.array((held, BODY), real), cuda.local.array((held, 3), real)
-        lane, warp, frame = cuda.threadIdx.x, cuda.blockIdx.x, frame_of(units)
+        lane, warp = cuda.threadIdx.x, cuda.blockIdx.x
         for row in range(band.rows):
             start = row_start(row, band)
             begin = max(warp * band.share - start, 0)
@@ -114,12 +125,7 @@ def pairs(form: Form) -> Kernel:
             first = (band.first + row) * tile + lane
             mine = np.uint64(3 * ((warp + row) * tile + lane))
             reactions = band.reactions + 3 * (row * (band.longest + held) * WARP + lane)
-            for k in range(held):
-                body = fetch(x, weights, frame, first + k * WARP)
-                for part in range(BODY):
-                    targets[k, part] = body[part]
-                for axis in range(3):
-                    sums[mine + np.uint64(3 * k * WARP + axis)] = pulls[k, axis] = zero
+            take_targets((x, weights, frame, first, targets, pulls, sums, mine))
             for chunk in range(begin, end):
                 j = first + tile + chunk * WARP
                 fill_ring(ring, lane, fetch(x, weights, frame, min(j, band.n - 1)), j < band.n)

@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+from support import notebook
+
+from study import bench, gpu
+from study.bench.checking import CheckError, check
+from study.nbody import charts, cuda, experiment, findings, reference, replay
+from study.nbody.experiment import Cloud, forces
+from study.nbody.kernels.bands import row_start
+
+
+@pytest.mark.parametrize("n", [2, 768, 769, 16_384, 131_073, 3_000_017])
+@pytest.mark.parametrize("held", [8, 24])
+def test_bands_cover_the_triangle_in_linear_memory(n, held):
+    launches, size = cuda.plan(n, held, 132)
+    tiles, chunks = -(-n // (32 * held)), -(-n // 32)
+    rows = [band.first + row for band, _ in launches for row in range(band.rows)]
+    assert rows == list(range(tiles - 1))
+    for band, warps in launches:
+        work = sum(chunks - (band.first + row + 1) * held for row in range(band.rows))
+        assert (warps - 1) * band.share < row_start(band.rows, band) == work <= warps * band.share
+    assert size <= 3 * 64 * n + 3_000_000
+
+
+def test_the_reference_on_a_triangle():
+    x, masses = [[0, 0, 0], [3, 0, 0], [0, 4, 0]], np.array([1, 9, 32])
+    assert np.allclose(reference.accelerations(x, masses, G=2)[0], [2, 4, 0])
+    assert np.allclose(reference.accelerations(x[:2], 125, softening=4)[0], [3, 0, 0])
+    assert reference.energy(x, np.eye(3), masses) == pytest.approx(21 - 3 - 8 - 57.6)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("index", range(5))
+def test_the_logs_kernels_replay_any_n(index):
+    n = 7 if gpu.SIMULATED else 1001
+    kicker, case = notebook("nbody").logs_kernels[index], forces(Cloud(n))
+    steps = replay.Replay(kicker, 2)
+    trial = steps.prepare(case)
+    trial.reset()
+    trial.run()
+    assert check(kicker.name, trial.output(), case) < 1e-5
+    x, v = case.problem.state.astype(float)
+    for _ in range(2):
+        v += 0.01 * reference.accelerations(x, softening=experiment.SOFTENING)
+        x += 0.01 * v
+    assert np.median(abs(replay.vectors(steps.bodies)[0] - x)) < 1e-6
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "weighted"), experiment.FORMS)
+def test_the_cuda_c_peer(dtype, weighted):
+    case = forces(Cloud(1001, dtype, weighted))
+    check("CUDA C", experiment.CUDA_C.prepare(case).run(), case)
+
+
+@pytest.mark.parametrize(("dtype", "module"), [("float32", "jax"), ("float64", "rebound")])
+def test_the_cpu_peers(dtype, module):
+    pytest.importorskip(module)
+    case = forces(Cloud(130, dtype))
+    trial = experiment.CPU_PEERS[dtype].prepare(case)
+    trial.run()
+    check(module, trial.output(), case)
+
+
+def test_the_solver_is_held_to_the_tighter_tolerance():
+    run, case = bench.Run("nbody"), forces(Cloud(50))
+
+    def slightly_wrong(role):
+        return bench.Variant(role, lambda c: bench.Trial(lambda: 1.00003 * c.answer), role, "cpu")
+
+    experiment.measure(run, case, [slightly_wrong("log")])
+    with pytest.raises(CheckError):
+        experiment.measure(run, case, [slightly_wrong("ours")])
+
+
+def test_charts_and_findings_need_no_gpu():
+    run = bench.Run("nbody")
+    experiment.measure(run, forces(Cloud(50), "cpu"), [experiment.CPU])
+    table = run.results()
+    drawn = {name: chart(table) for name, chart in charts.CHARTS.items()}
+    assert len(drawn["replication"].axes[0].patches) == len(findings.published()) == 12
+    assert [line.get_label() for line in drawn["cpu"].axes[0].lines] == ["CPU pairs, float32"]
+    assert all(np.isnan(target.measured) for target in findings.targets(table))
+    assert findings.claims(table)[0].then == pytest.approx(59.105)
+
+
+def test_a_target_is_the_worst_of_its_sizes():
+    times = {4096: 9.0, 20_000: 0.8, 140_000: 0.5, 300_000: 0.4}
+    rows = [("accelerations", n, t) for n, t in times.items()] + [("CUDA C", n, 1.0) for n in times]
+    table = pd.DataFrame(rows, columns=["variant", "n", "median"])
+    found = findings.targets(table.assign(quantity="time", **findings.PLAIN))
+    assert [(t.goal, t.measured) for t in found if t.measured > 0] == [(1.8, 2.0), (1.3, 1.25)]
