@@ -1,0 +1,5 @@
+"""Repeated one-dimensional correlation, with the meaning of ``scipy.ndimage.correlate1d``."""
+
+from study.filtering.solver import correlate
+
+__all__ = ["correlate"]

@@ -1,0 +1,142 @@
+"""The GPU back end: turns a filter and a shape into a list of launches."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import numpy as np
+
+from study import gpu
+from study.filtering.kernels import columns, registers, sliding
+from study.filtering.kernels.ends import redo_ends
+from study.filtering.kernels.runs import CHUNK
+from study.filtering.kernels.spans import Line
+from study.filtering.model import ROUND_REACH, Filter, alternate
+from study.gpu import Device, blocks_for, transfer
+from study.gpu.arrays import Array
+from study.gpu.prepared import Prepared
+from study.gpu.warp import WARP
+
+VARIANTS = ("folded", "registers", "tiled")
+SLAB = 2048  # the most taps in one launch; longer weights add up their slabs' results
+COLUMN_STAGES = 8  # with more stages than this, it is cheaper to make the axis contiguous
+FEW_COLUMNS = 16  # and so it is for long weights on fewer columns, whose loads coalesce badly
+
+Launch = Callable[[Array, Array], None]  # takes the flat source and target
+Shape = tuple[int, int, int]  # values before the axis, along it, and after it
+
+
+def default_variant(f: Filter) -> str:
+    """Fold where that is safe. Otherwise short weights stay in registers."""
+    short = 1 < len(f.weights) <= registers.MOST_TAPS
+    return "registers" if short and f.passes > 2 and f.foldable < 4 else "folded"
+
+
+def _padded(weights: np.ndarray) -> np.ndarray:
+    """Kernels read whole chunks of weights, though they use only the true ones."""
+    return np.pad(weights, (0, -len(weights) % CHUNK))
+
+
+def _line(f: Filter, shape: Shape, reach: int, left: int) -> tuple[Line, int]:
+    """The rows laid end to end, and how many places on that line yield results."""
+    rows, n, _ = shape
+    pitch = max(n + reach, WARP)
+    return Line(rows, n, pitch, left, f.mode, f.cval), (rows - 1) * pitch + n
+
+
+def _slide(
+    f: Filter, shape: Shape, device: Device, stages: list[np.ndarray], skipped: int = 0
+) -> Launch:
+    """Run the stages in one launch. ``skipped`` taps of long weights were in earlier slabs."""
+    usual, last, itemsize = stages[0], stages[-1], f.dtype.itemsize
+    reach, run = sum(len(each) - 1 for each in stages), sliding.RUN_BYTES // itemsize
+    line, places = _line(f, shape, reach, f.left * f.passes - skipped)
+    # Reading on past the tile saves arithmetic, but makes a block wait for memory twice.
+    extra = len(usual) - 1 if len(usual) > WARP else 0
+    stale = reach - extra
+    # Small blocks overlap their waits best. Large ones waste less, if there is work for them all.
+    wanted = min(25 * stale, max(4 * stale, places / device.multiprocessors))
+    threads = WARP
+    while threads * run < wanted and threads < sliding.MOST_THREADS:
+        threads *= 2
+    useful = (threads * run - stale) // WARP * WARP  # so that stores start on a cache line
+    weights = gpu.to_device(np.concatenate([_padded(usual), _padded(last)]))
+    where = sliding.Stages(len(stages), len(usual), len(last), len(_padded(usual)))
+    args = (line, weights, where, useful, extra, skipped > 0)
+    shared = itemsize * (threads * run + where.last_start)
+    kernel = sliding.sliding(itemsize)
+    return Prepared(kernel, blocks_for(places, useful), threads, *args, shared=shared)
+
+
+def _in_tiles(f: Filter, shape: Shape, device: Device, folded: bool) -> list[Launch]:
+    stages = f.stages(folded)
+    if len(stages[0]) <= SLAB:
+        return [_slide(f, shape, device, stages)]
+    (weights,) = stages
+    starts = range(0, len(weights), SLAB)
+    return [_slide(f, shape, device, [weights[k : k + SLAB]], k) for k in starts]
+
+
+def _in_registers(f: Filter, shape: Shape) -> list[Launch]:
+    line, places = _line(f, shape, f.reach, f.left * f.passes)
+    shared, itemsize = WARP * registers.RUN_BYTES, f.dtype.itemsize
+    useful = (shared // itemsize - f.reach) // 8 * 8
+    args = (line, tuple(f.weights.astype(f.dtype)), f.passes, useful)
+    kernel = registers.registers(itemsize)
+    return [Prepared(kernel, blocks_for(places, useful), WARP, *args, shared=shared)]
+
+
+def _down_columns(f: Filter, shape: Shape) -> list[Launch]:
+    (outer, n, inner), (weights,) = shape, f.stages(folded=True)
+    blocks = blocks_for(outer * blocks_for(n, columns.RUN) * inner, columns.THREADS)
+    edge, left = (n, inner, f.mode, f.cval), f.left * f.passes
+    args = (edge, gpu.to_device(_padded(weights)), len(weights), left)
+    return [Prepared(columns.columns(f.dtype.itemsize), blocks, columns.THREADS, *args)]
+
+
+def _at_ends(f: Filter, shape: Shape) -> list[Launch]:
+    (outer, n, inner), ends = shape, f.ends(shape[1])
+    if not ends.head + ends.tail:
+        return []
+    threads, weights = ends.length + len(f.weights) - 1, gpu.to_device(f.weights.astype(f.dtype))
+    args = ((n, inner, f.mode, f.cval), ends, weights, f.left, f.passes)
+    shared = 2 * threads * f.dtype.itemsize
+    return [Prepared(redo_ends, 2 * outer * inner, threads, *args, shared=shared)]
+
+
+@lru_cache(256)
+def plan(
+    f: Filter, shape: Shape, variant: str | None, device: Device, _queue: object
+) -> list[tuple[list[Launch], int]] | None:
+    """Each round's launches and repeats, or None if the axis has to be made contiguous first.
+
+    A plan owns its weights on the card, so it is kept for one GPU and stream, ``_queue``.
+    """
+    reach = ROUND_REACH
+    main: Callable[[Filter, Shape], list[Launch]]
+    if shape[2] > 1:
+        reach = min(reach, f.foldable * (len(f.weights) - 1))
+        stages = sum(repeats for _, repeats in f.rounds(reach))
+        if variant or stages > COLUMN_STAGES or shape[2] < FEW_COLUMNS and f.reach >= CHUNK:
+            return None
+        main = _down_columns
+    elif (variant := variant or default_variant(f)) == "registers":
+        main, reach = _in_registers, registers.REACH_BYTES // f.dtype.itemsize
+    else:
+        main = partial(_in_tiles, device=device, folded=variant == "folded")
+    return [(main(r, shape) + _at_ends(r, shape), repeats) for r, repeats in f.rounds(reach)]
+
+
+def apply(f: Filter, x: Array, shape: Shape, variant: str | None) -> Array:
+    """Filter a contiguous device array, taken to be of this shape, along its middle axis."""
+    rounds = plan(f, shape, variant, gpu.current_device(), transfer.current_queue())
+    if rounds is None:
+        outer, n, inner = shape
+        rows = gpu.to_device(x.reshape(shape).swapaxes(1, 2))
+        rows = apply(f, rows, (outer * inner, n, 1), variant).reshape(rows.shape)
+        return gpu.to_device(rows.swapaxes(1, 2)).reshape(x.shape)
+    flat = x if x.ndim == 1 else x.ravel()
+    result = gpu.xp().empty(x.size, x.dtype)
+    for launches, source, target in alternate(rounds, flat, result, gpu.xp()):
+        for launch in launches:
+            launch(source, target)
+    return result if x.ndim == 1 else result.reshape(x.shape)

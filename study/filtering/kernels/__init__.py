@@ -1,0 +1,1 @@
+"""The filter's kernels, and the device functions that they share."""

@@ -1,0 +1,117 @@
+"""Moves a warp's span of the signal between global and shared memory.
+
+The rows are imagined end to end on one line, each with room for its extension, so a kernel sees a
+single long signal with no ends. A span inside a row is a plain coalesced copy.
+"""
+
+from typing import Any, NamedTuple
+
+from numba import cuda, int32, int64, uint32, uint64
+
+from study import gpu
+from study.filtering.model import extend
+from study.gpu.warp import WARP
+
+
+class Line(NamedTuple):
+    """Row r starts at place r · pitch. Its place j reads value j − left and yields result j."""
+
+    rows: int
+    n: int
+    pitch: int  # at least a warp's width, so a lane's next place is at most one row further
+    left: int
+    mode: int
+    cval: Any
+
+
+@gpu.inlined
+def locate(line: Line, place: int) -> tuple[int, int]:
+    """The row that holds a place, and how far along that row it is."""
+    row = 0 if place < line.pitch else int64(uint64(place) // uint64(line.pitch))
+    return row, place - row * line.pitch
+
+
+@gpu.inlined
+def carry(line: Line, j: int, at: int) -> tuple[int, int]:
+    """Move a place that has run past its row, and its index in the array, on to the next row."""
+    return (j, at) if j < line.pitch else (j - line.pitch, at - (line.pitch - line.n))
+
+
+@gpu.inlined
+def fetch(source: Any, line: Line, row: int, j: int) -> Any:
+    """The value at any place of a row."""
+    i = extend(j - line.left, line.n, line.mode)
+    return source[uint64(row * line.n + i)] if i >= 0 and row < line.rows else line.cval
+
+
+@gpu.inlined
+def load_extensions(source: Any, line: Line, row: int, j: int, span: Any, size: int) -> None:
+    """Fill those places of a span, which starts at place j of a row, that lie beyond row ends."""
+    before = min(max(line.left, 0), line.pitch)
+    after = min(max(line.left + line.n, 0), line.pitch)
+    each = before + line.pitch - after  # such places in one row; they are numbered along the line
+    rows, end = locate(line, j + size)
+    count = min(j, before) + max(j - after, 0) + cuda.laneid
+    while count < rows * each + min(end, before) + max(end - after, 0):
+        further = int64(uint32(count) // uint32(each))
+        k = count - further * each
+        place = k if k < before else k - before + after
+        span[uint64(further * line.pitch + place - j)] = fetch(source, line, row + further, place)
+        count += WARP
+
+
+@gpu.inlined
+def load_across(source: Any, line: Line, place: int, span: Any, values: Any) -> None:
+    """Load a span that crosses the end of a row: the rows' own values first, then the rest."""
+    lane, (row, start) = int64(cuda.laneid), locate(line, place)
+    j, at = start + lane, row * line.n + start + lane - line.left
+    for k in range(len(values)):
+        j, at = carry(line, j, at)
+        real = (uint64(j - line.left) < uint64(line.n)) & (at < source.size)
+        values[k] = source[uint64(at)] if real else line.cval
+        j, at = j + WARP, at + WARP
+    for k in range(len(values)):
+        span[uint64(lane + WARP * k)] = values[k]
+    cuda.syncwarp()  # another lane may replace what this one has just written
+    load_extensions(source, line, row, start, span, WARP * len(values))
+
+
+@gpu.inlined
+def store_across(target: Any, line: Line, place: int, span: Any, count: int, add: bool) -> None:
+    """Write, or add, a span's first ``count`` results, leaving out those between rows."""
+    k, (row, j) = int64(cuda.laneid), locate(line, place)
+    j, at = j + k, row * line.n + j + k
+    while k < count:
+        j, at = carry(line, j, at)
+        if (j < line.n) & (at < target.size):
+            value = span[uint64(k)]
+            target[uint64(at)] = target[uint64(at)] + value if add else value
+        k, j, at = k + WARP, j + WARP, at + WARP
+
+
+@gpu.inlined
+def inner_start(line: Line, place: int, size: int) -> int:
+    """The index of a span's first result if the span lies wholly inside a row, and −1 if not."""
+    row, j = locate(line, place)
+    inside = (row < line.rows) & (j >= line.left) & (j + size <= line.n + min(0, line.left))
+    return row * line.n + j if inside else -1
+
+
+@gpu.inlined
+def load_inside(source: Any, first: int, tile: Any, slot: int, values: Any) -> None:
+    """Copy every 32nd value. All the loads are asked for before any is waited for."""
+    for k in range(len(values)):
+        values[k] = source[uint64(first + WARP * k)]
+    for k in range(len(values)):
+        tile[uint64(slot + WARP * k)] = values[k]
+
+
+@gpu.inlined
+def store_inside(target: Any, first: int, tile: Any, slot: int, values: Any, useful: int) -> None:
+    """The reverse, for the tile's first ``useful`` results."""
+    for k in range(len(values)):
+        values[k] = tile[uint64(slot + WARP * k)]
+    room = int32(useful - slot)
+    for k in range(len(values)):
+        if int32(WARP * k) < room:
+            target[uint64(first + WARP * k)] = values[k]

@@ -1,0 +1,138 @@
+"""What a pass means, and how many passes can be regrouped without changing their result.
+
+One pass is ``y[i] = Σ weights[k] · x[i + k − left]``, where ``extend`` supplies x beyond its ends.
+Both back ends run passes in *rounds*, each a single trip through memory. A round extends the
+signal once, runs its *stages* on that, and then recomputes the ends if it has to.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
+REFLECT, CONSTANT, NEAREST, MIRROR, WRAP = range(len(MODES))
+ROUND_REACH = 400  # how far a round of several passes may spread one value
+# By item size: folded weights stay within 2 ** ±this, clear of overflow and of denormals.
+EXPONENTS = {4: 100, 8: 900}
+
+
+@register_jitable
+def extend(i: int, n: int, mode: int) -> int:
+    """Which of a signal's n values stands at position i. It is −1 where the constant does."""
+    if 0 <= i < n:
+        return i
+    if mode == CONSTANT:
+        return -1
+    if mode == NEAREST or n == 1:
+        return 0 if i < 0 else n - 1
+    period = n if mode == WRAP else 2 * n if mode == REFLECT else 2 * n - 2
+    i += period if i < 0 else 0
+    if not 0 <= i < period:
+        i %= period
+    return i if i < n else period - i - (mode == REFLECT)
+
+
+def fold(weights: np.ndarray, passes: int) -> np.ndarray:
+    """The weights of the one pass that, away from the ends, equals several."""
+    if passes == 1:
+        return weights
+    half = fold(weights, passes // 2)
+    even = np.convolve(half, half)
+    return np.convolve(even, weights) if passes % 2 else even
+
+
+class Ends(NamedTuple):
+    """The part of each row that a round has to recompute pass by pass."""
+
+    length: int  # values read at either end
+    head: int  # values written at the start
+    tail: int  # and at the end
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Filter:
+    """Some passes of one set of weights."""
+
+    weights: np.ndarray  # float64
+    left: int  # the tap that lies on the value being replaced
+    passes: int
+    mode: int
+    cval: Any  # a scalar of the type in which sums are taken
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return self.cval.dtype
+
+    @cached_property
+    def reach(self) -> int:
+        """How many other values one result depends on."""
+        return (len(self.weights) - 1) * self.passes
+
+    @cached_property
+    def halo(self) -> tuple[int, int]:
+        """How many values a piece of the signal needs before and after it.
+
+        The extra taps are for a piece at a true end, where a reflection reads inwards.
+        """
+        before, taps = self.left * self.passes, len(self.weights)
+        return max(before, taps), max(self.reach - before, taps)
+
+    @cached_property
+    def keeps_extension(self) -> bool:
+        """Whether extending the signal once is as good as extending it before every pass."""
+        w = self.weights
+        symmetric = 2 * self.left + 1 == len(w) and np.array_equal(w, w[::-1])
+        return self.passes == 1 or self.mode == WRAP or symmetric and self.mode in (REFLECT, MIRROR)
+
+    @cached_property
+    def foldable(self) -> int:
+        """How many passes can safely become one stage.
+
+        Weights of mixed sign cancel, exactly so on a ramp or a constant, and their folded form
+        would not. A zero weight, given or from underflow, turns an infinity into NaN.
+        """
+        if not ((self.weights > 0).all() or (self.weights < 0).all()):
+            return 1
+        sizes = abs(self.weights)
+        bits = max(1, -math.log2(sizes.min()), math.log2(sizes.max()) + math.log2(len(sizes)))
+        return max(1, int(EXPONENTS[self.dtype.itemsize] / bits))
+
+    def stages(self, folded: bool) -> list[np.ndarray]:
+        """Weights that do the passes when applied in turn. All but the last are the same."""
+        count = math.ceil(self.passes / (self.foldable if folded else 1))
+        each = math.ceil(self.passes / count)
+        usual, last = (fold(self.weights, p) for p in (each, self.passes - each * (count - 1)))
+        return [usual.astype(self.dtype)] * (count - 1) + [last.astype(self.dtype)]
+
+    def ends(self, n: int) -> Ends:
+        """What a round leaves wrong in a row of n values, having extended it only once."""
+        if self.keeps_extension:
+            return Ends(0, 0, 0)
+        head = min(n, self.left * self.passes)
+        tail = min(n - head, self.reach - self.left * self.passes)
+        return Ends(min(n, self.reach + len(self.weights)), head, tail)
+
+    def rounds(self, reach: int = ROUND_REACH) -> list[tuple["Filter", int]]:
+        """The passes shared evenly among rounds within this reach, as (round, repeats)."""
+        count = -(-self.passes // max(1, reach // max(1, len(self.weights) - 1)))
+        passes, longer = divmod(self.passes, count)
+        groups = ((passes + 1, longer), (passes, count - longer))
+        return [(dataclasses.replace(self, passes=p), repeats) for p, repeats in groups if repeats]
+
+
+def alternate(
+    rounds: list[tuple[Any, int]], source: Any, target: Any, xp: Any
+) -> Iterator[tuple[Any, Any, Any]]:
+    """Each round with the array it reads and the one it writes, so that the last fills target."""
+    count = sum([repeats for _, repeats in rounds])
+    pair = (target, xp.empty_like(target) if count > 1 else None)
+    for each, repeats in rounds:
+        for _ in range(repeats):
+            count -= 1
+            yield each, source, pair[count % 2]
+            source = pair[count % 2]

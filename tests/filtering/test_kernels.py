@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from support import notebook
+
+from study import gpu
+from study.bench.checking import check
+from study.filtering import cuda, shards
+from study.filtering.model import MODES
+from study.filtering.problems import Problem
+from study.gpu import transfer
+
+pytestmark = pytest.mark.kernels
+SMOOTH, SKEWED = [0.25, 0.5, 0.25], [0.1, 0.2, 0.3, 0.4]
+
+
+def noise(shape, dtype="float32"):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+
+
+@pytest.mark.parametrize("variant", cuda.VARIANTS)
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [(1, "float32"), (5900, "float32"), ((9, 13), "float32"), (2100, "float64")]
+)
+def test_every_variant(agrees, variant, shape, dtype):
+    agrees(noise(shape, dtype), SMOOTH, passes=9, mode="constant", cval=2, variant=variant)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("shape", "axis"), [((3, 45), 1), ((2, 45, 3), 1), ((2, 17), 0)])
+def test_ends_in_every_mode(agrees, mode, shape, axis):
+    agrees(noise(shape), SKEWED, passes=3, axis=axis, mode=mode, cval=-1, origin=1)
+
+
+def test_warps_beyond_the_last_row_touch_nothing(agrees):
+    with gpu.limited(multiprocessors=1):
+        agrees(noise(1800), [0.5, -0.25, 0.25], passes=20, mode="wrap", variant="tiled")
+
+
+def test_long_weights_read_past_the_tile(agrees):
+    agrees(noise(3000), np.linspace(0, 0.05, 40), origin=-7)
+
+
+def test_longer_weights_add_up_their_slabs(agrees, monkeypatch):
+    monkeypatch.setattr(cuda, "SLAB", 16)
+    for n, origin in ((5, 0), (1500, 18), (90, -18)):
+        agrees(noise(n), np.linspace(0, 0.05, 37), origin=origin, mode="mirror")
+
+
+def test_columns_with_several_chunks_and_rounds(agrees):
+    agrees(noise((70, 16)), np.linspace(-0.1, 0.1, 19), passes=2, axis=0)
+
+
+def test_many_stages_make_the_axis_contiguous(agrees):
+    agrees(noise((30, 2)), [0.5, -0.25, 0.25], passes=12, axis=0)
+
+
+@pytest.mark.parametrize("mode", ["wrap", "nearest"])
+def test_four_shards_on_one_card(agrees, monkeypatch, mode):
+    seen, whole = [], shards.filter_shard
+    monkeypatch.setattr(shards, "filter_shard", lambda x, *a: seen.append(x.size) or whole(x, *a))
+    monkeypatch.setattr(transfer, "MOST_LANES", 1)  # the simulator runs one kernel at a time
+    agrees(noise(400), SKEWED, passes=4, mode=mode, devices=[0, 0, 0, 0])
+    assert len(seen) == 4 and max(seen) == 100 + 12
+
+
+@pytest.mark.parametrize("index", range(3))
+def test_the_notebooks_rungs(index):
+    variant, case = notebook("filter").rungs(64)[index], Problem(150, 15).case("log")
+    trial = variant.prepare(case)
+    trial.run()
+    assert check(variant.name, gpu.to_host(trial.output()), case) < 1e-6
