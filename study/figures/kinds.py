@@ -93,6 +93,7 @@ def lines(
     by: str = "machine",
     log: str = "xy",
     limit: str | None = None,
+    across: int = 3,
 ) -> Figure:
     """``median`` against ``x``, a line and a band for each ``name``.
 
@@ -100,7 +101,7 @@ def lines(
     """
     rows = _drawable(rows).dropna(subset="median")
     colours = {each: f"C{i}" for i, each in enumerate(rows[name].unique())}
-    figure, facets = _facets(rows, by, title, height=4.0)
+    figure, facets = _facets(rows, by, title, height=4.0, across=across)
     for panel, part in facets:
         for each, line in part.groupby(name, sort=False):
             at, middle, low, high, floor = (

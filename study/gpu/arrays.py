@@ -57,6 +57,9 @@ def free_memory(backend: str) -> int:
 
 def require_memory(needed: int, backend: str) -> None:
     """Raise MemoryError, before anything is allocated, if the job cannot fit."""
-    if needed > NEGLIGIBLE_BYTES and needed > (free := free_memory(backend)):
+    at_hand = NEGLIGIBLE_BYTES
+    if backend == "cuda" and not SIMULATED:  # asking the driver can take over a millisecond
+        at_hand += xp().get_default_memory_pool().free_bytes()
+    if needed > at_hand and needed > (free := free_memory(backend)):
         where = "host" if backend == "cpu" else "GPU"
         raise MemoryError(f"this job needs {needed:,} bytes of {where} memory; {free:,} are free")

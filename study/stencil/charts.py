@@ -12,8 +12,9 @@ from study.figures import Figure
 
 def _log_rows(table: pd.DataFrame, **equal: Any) -> pd.DataFrame:
     rows = select(table, case="log", **equal)
-    size = rows["n"].map("{:.0f}".format)
-    return rows.assign(machine=rows["machine"] + ", n = " + size)
+    rows = rows.reindex(columns=rows.columns.union(["n", "steps", "dtype"], sort=False))
+    size = rows["n"].map("{:.0f}".format).astype(str)
+    return rows.assign(machine=rows["machine"].astype(str) + ", n = " + size)
 
 
 def _per_step(rows: pd.DataFrame) -> pd.DataFrame:

@@ -72,7 +72,8 @@ def simulate(
     needs = {"cuda": 0, "cpu": 0} | {side: 2 + len(moments)}
     needs[backend] = 4 + len(moments) * (side == backend)
     for where, count in needs.items():
-        gpu.require_memory(count * field_bytes, where)
+        if count:
+            gpu.require_memory(count * field_bytes, where)
 
     stepper: Stepper = engine.Stepper(shape, coefficients(model, dx, clock.dt, dtype), variant)
     _fill(stepper.fields, given)
