@@ -17,11 +17,8 @@ def _rates(table: pd.DataFrame, **equal: Any) -> pd.DataFrame:
     """Rows in 10⁹ points a second, with a panel for each machine and operation."""
     rows = figures.scaled(select(table, **equal), 1e-9, rate=True)
     rows = rows.reindex(columns=rows.columns.union(["operation", "data", "count", "size"], False))
-    preset = rows["preset"].where(rows["preset"] != "published", "")
-    panel = (
-        rows["machine"] + "\n" + rows["operation"].astype(str) + (", " + preset).str.rstrip(", ")
-    )
-    return rows.assign(panel=panel)
+    rows["preset"] = ["" if each == "published" else f" ({each})" for each in rows["preset"]]
+    return rows.assign(panel=[f"{r.machine}\n{r.operation}{r.preset}" for r in rows.itertuples()])
 
 
 def replication(table: pd.DataFrame) -> Figure:
@@ -32,8 +29,8 @@ def replication(table: pd.DataFrame) -> Figure:
     then["operation"] = log["variant"].map(operation_of)
     variants = [*ORIGINAL.values(), "solver", "CPU threaded"]
     now = _rates(table[table["preset"] != "large"], case="log", data="log", variant=variants)
-    smaller = np.where(now["preset"] == "quick", " (quick)", "")
-    now = now.assign(name=now["machine"] + ": " + now["variant"] + smaller, floor=np.nan)
+    names = [f"{row.machine}: {row.variant}{row.preset}" for row in now.itertuples()]
+    now = now.assign(name=names, floor=np.nan)
     both, title = pd.concat([then, now]), "The log's figures, then and now"
     return figures.bars(both, RATE, title, name="name", by="operation", log=True, across=1)
 
@@ -45,7 +42,7 @@ def ladder(table: pd.DataFrame) -> Figure:
 
 def _sweep(table: pd.DataFrame, axis: str, label: str, title: str) -> Figure:
     rows = _rates(table, case=axis)
-    return figures.lines(rows, axis, (label, RATE), title, by="panel", limit="solver")
+    return figures.lines(rows, axis, (label, RATE), title, by="panel", limit="solver", across=2)
 
 
 def stamps(table: pd.DataFrame) -> Figure:

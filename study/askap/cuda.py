@@ -1,12 +1,16 @@
 """The GPU back end: sort the samples if that pays, choose a launch shape, and run the kernels."""
 
+import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from study import gpu
 from study.askap.kernels import binning, stamps, tiles
-from study.askap.kernels.tiles import Lists, Tiling
+from study.askap.kernels.binning import Field, Tiling
+from study.askap.kernels.tiles import Lists
 from study.askap.model import Samples
 from study.gpu import blocks_for
 from study.gpu.arrays import Array
@@ -14,12 +18,17 @@ from study.gpu.warp import WARP
 
 VARIANTS = ("sorted", "unsorted")
 THREADS = 256
-ROWS = {8: 8, 16: 4}  # of a tile that one warp holds, by the bytes in a pixel
-LONGEST_SEGMENT = 4096  # this also limits how far rounding errors build up
+# By the bytes in a pixel: a warp's rows of a tile, and the blocks that share a multiprocessor.
+SHAPES = {8: (8, 3), 16: (4, 2)}
+MOST_PASSES = 16
+SHORTEST_SEGMENT, LONGEST_SEGMENT = (
+    16,
+    2048,
+)  # the longest also limits how far rounding errors build up
 # Up to these, it is quicker for every tile to look at every sample than to sort them.
 FEW_SAMPLES, FEW_LOOKS = 1024, 1 << 20
-# Below either of these, sorting costs degridding more than it saves.
-SMALL_STAMP, FEW_POINTS = 400, 10**8
+# Below either of these, sorting costs degridding more than it saves. A pass needs as many points.
+SMALL_STAMP, FEW_POINTS = 200, 10**8
 
 
 def _pairs(array: Array) -> Array:
@@ -37,7 +46,7 @@ def _tiles_touched(size: int, height: int) -> int:
 
 def workspace(count: int, size: int, gridding: bool) -> int:
     """Bytes for the samples, their keys, the sort's copy of those, and partial tiles."""
-    keys = count * _tiles_touched(size, tiles.WARPS * min(ROWS.values())) if gridding else count
+    keys = count * _tiles_touched(size, tiles.WARPS * SHAPES[16][0]) if gridding else count
     return 12 * count + 16 * keys
 
 
@@ -49,40 +58,62 @@ def pack(samples: Samples, last: tuple[int, int, int]) -> Samples | None:
     return None if misplaced.item() else packed
 
 
-def make_lists(samples: Samples, size: int, tiling: Tiling) -> Lists:
-    """For each tile, the samples that touch it, in the order of their stamps."""
+def _starts(keys: Array, field: Field, values: int) -> Array:
+    starts = gpu.xp().empty(values + 1, np.int64)
+    _for_each(len(starts), binning.find_starts, keys, field, starts)
+    return starts
+
+
+def count_passes(count: int, table: Array, pixels: int) -> int:
+    """Enough for a slice of the table to stay in the L2 cache, if there is work enough for each."""
+    slices = blocks_for(table.nbytes, gpu.current_device().l2 * 2 // 3)
+    affordable = count * table.shape[1] ** 2 // max(FEW_POINTS, 16 * pixels)
+    return max(1, min(slices, affordable, MOST_PASSES))
+
+
+def _sorted_lists(
+    samples: Samples, size: int, tiling: Tiling, tile_count: int, passes: int
+) -> Iterator[Lists]:
+    """For each pass that has any, the samples that touch each tile, in the order of the stamps."""
     xp, count = gpu.xp(), len(samples.rows)
     keys = xp.empty(count * _tiles_touched(size, tiling.height), np.int64)
-    used, starts = xp.zeros(1, np.int64), xp.empty(tiling.tiles + 1, np.int64)
+    used = xp.zeros(1, np.int64)
     _for_each(count, binning.key_by_tile, samples, size, tiling, keys, used)
     keys = keys[: used.item()]
     keys.sort()
-    _for_each(len(starts), binning.find_starts, keys, tiling, starts)
-    share = len(keys) // (4 * gpu.current_device().multiprocessors)
-    return Lists(keys, starts, min(max(share, WARP), LONGEST_SEGMENT))
+    bounds = _starts(keys, tiling.turn, passes).tolist() if passes > 1 else [0, len(keys)]
+    for start, stop in pairwise(sorted(set(bounds))):
+        share = (stop - start) // (12 * gpu.current_device().multiprocessors)
+        own, segment = keys[start:stop], min(max(share, SHORTEST_SEGMENT), LONGEST_SEGMENT)
+        yield Lists(own, _starts(own, tiling.tile, tile_count), segment)
 
 
 def grid(
     values: Array, samples: Samples, table: Array, shape: tuple[int, int], variant: str | None
 ) -> Array:
-    xp, count, size, rows = gpu.xp(), len(values), table.shape[1], ROWS[table.itemsize]
+    xp, count, size = gpu.xp(), len(values), table.shape[1]
+    rows, resident = SHAPES[table.itemsize]
     if not count:
         return xp.zeros(shape, table.dtype)
-    tiling = Tiling.of(shape, tiles.WARPS * rows)
-    few = count <= FEW_SAMPLES and count * tiling.tiles <= FEW_LOOKS
+    image, tile = xp.empty(shape, table.dtype), (tiles.WARPS * rows, tiles.WIDTH)
+    passes = count_passes(count, table, image.size)
+    tiling = Tiling.of(shape, tile, len(table), passes)
+    tile_count, area = tiling.across * blocks_for(shape[0], tiling.height), math.prod(tile)
+    few = count <= FEW_SAMPLES and count * tile_count <= FEW_LOOKS
     if variant == "unsorted" or (variant is None and few):
         nothing = xp.empty(0, np.int64)
-        lists = Lists(nothing, nothing, count)
+        work = iter([Lists(nothing, nothing, count)])
     else:
-        lists = make_lists(samples, size, tiling)
-    spares, area = blocks_for(len(lists.keys), lists.segment), tiling.height * tiles.WIDTH
-    image = xp.empty(shape, table.dtype)
-    pixels = _pairs(image)
-    out = tiles.Output(pixels, shape, xp.empty(2 * spares * area, pixels.dtype), spares)
-    args = (_pairs(values), samples, _pairs(table), np.int32(size), lists, tiling, out)
-    gpu.launch(tiles.grid_tiles(rows), spares + tiling.tiles, WARP * tiles.WARPS, *args)
-    if spares:
-        gpu.launch(tiles.merge, (spares, area // THREADS), THREADS, lists, tiling, out)
+        work = _sorted_lists(samples, size, tiling, tile_count, passes)
+    inputs, pixels = (_pairs(values), samples, _pairs(table), np.int32(size)), _pairs(image)
+    kernel = tiles.grid_tiles(rows, resident)
+    for done, lists in enumerate(work):
+        spares = blocks_for(len(lists.keys), lists.segment)
+        partials = xp.empty(2 * spares * area, pixels.dtype)
+        plan = (lists, tiling, tiles.Output(pixels, shape, partials, spares, done > 0))
+        gpu.launch(kernel, spares + tile_count, WARP * tiles.WARPS, *inputs, *plan)
+        if spares:
+            gpu.launch(tiles.merge, (spares, area // THREADS), THREADS, *plan)
     return image
 
 

@@ -52,7 +52,7 @@ PRESETS = {
         (100, 1000, 10_000, 100_000),
         10_000,
     ),
-    "large": Parameters(480_000, 8192, workload.SUPPORT, (), (), 0),
+    "large": Parameters(320_000, 8192, workload.SUPPORT, (), (), 0),
 }
 
 
@@ -128,8 +128,8 @@ def resampled(p: Problem, count: int, seed: int, *, clustered: bool = False) -> 
     """Other samples, spread over the whole image or, as a real telescope's are, crowded."""
     generator, room = np.random.default_rng(seed), len(p.image) - p.table.shape[1]
     place = generator.normal(0.5, 0.01, (2, count)) if clustered else generator.random((2, count))
-    corners = (room * place.clip(0, 1)).astype(np.int32)
-    samples = Samples(*corners, generator.integers(len(p.table), size=count, dtype=np.int32))
+    rows, cols = (room * place.clip(0, 1)).astype(np.int32)
+    samples = Samples(rows, cols, generator.integers(len(p.table), size=count, dtype=np.int32))
     data = "clustered" if clustered else "random"
     return Problem(data, _noise(generator, count), p.image, samples, p.table)
 

@@ -8,7 +8,7 @@ import numpy as np
 def grid(values: Any, rows: Any, cols: Any, stamps: Any, table: Any, shape: Any) -> np.ndarray:
     """Add value × stamp into the image at each sample."""
     image, size = np.zeros(shape, np.complex128), table.shape[1]
-    for value, y, x, stamp in zip(np.complex128(values), rows, cols, stamps, strict=True):
+    for value, y, x, stamp in zip(values.astype(np.complex128), rows, cols, stamps, strict=True):
         image[y : y + size, x : x + size] += value * table[stamp]
     return image
 

@@ -19,7 +19,7 @@ MODULUS = 2**31 - 1
 def draws(count: int) -> np.ndarray:
     """The original's random integers. State k of its generator is aᵏ + c (1 + a + … + aᵏ⁻¹)."""
     powers = np.cumprod(np.full(count, 1103515245, np.uint64))  # wraps round at 2⁶⁴, as it should
-    states = powers + np.uint64(12345) * (np.cumsum(powers) - powers + np.uint64(1))
+    states: np.ndarray = powers + np.uint64(12345) * (np.cumsum(powers) - powers + np.uint64(1))
     return ((states >> 16) % 2**32 % MODULUS).astype(np.int64)
 
 

@@ -16,23 +16,26 @@ PANELS, PAGES = 12, 20  # tests on a page, and pages
 BARS = 50  # in a panel
 
 
-def _wrapped(text: str, width: int) -> str:
-    return textwrap.fill(text, width, max_lines=3, placeholder="…")
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 42, max_lines=3, placeholder="…")
+
+
+def _shortened(label: str) -> str:
+    return label if len(label) <= 45 else f"{label[:22]}…{label[-22:]}"
 
 
 def _page(tests: list[pd.DataFrame]) -> Figure:
     parts = [
-        rows.assign(panel=i, name=[_wrapped(system, 45) for system in rows["system"]])
-        for i, rows in enumerate(tests)
+        rows.assign(panel=i, name=rows["system"].map(_shortened)) for i, rows in enumerate(tests)
     ]
     rows = pd.concat(parts).rename(columns={"value": "median"}).assign(role="published")
     figure = figures.bars(rows, "", "Imported results", name="name", by="panel", across=2)
     for panel, part in zip(figure.axes, tests, strict=True):
         first = part.iloc[0]
         better = "higher" if first["higher_is_better"] else "lower"
-        title = "\n".join(_wrapped(text, 42) for text in (first["test"], first["variant"]) if text)
+        title = "\n".join(_wrapped(text) for text in (first["test"], first["variant"]) if text)
         panel.set_title(title)
-        panel.set_xlabel(_wrapped(f"{first['unit']} ({better} is better)", 42))
+        panel.set_xlabel(_wrapped(f"{first['unit']} ({better} is better)"))
     return figure
 
 
@@ -46,7 +49,7 @@ def draw_unmatched(out: Path) -> list[Path]:
     if len(shown) < len(rows):
         print(f"The figures have room for {len(shown)} of {len(rows)} values", file=sys.stderr)
     tests = [part for _, part in shown.groupby(panels)]
-    paths = []
+    paths: list[Path] = []
     for start in range(0, len(tests), PANELS):
         paths.append(out / "figures" / f"imported-{len(paths) + 1}.png")
         files.write(paths[-1], _page(tests[start : start + PANELS]).png())

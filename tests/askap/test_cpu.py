@@ -60,11 +60,12 @@ def test_the_widest_stamps_that_parameters_allow_stay_on_the_image():
         assert problem.solve("gridding", backend="cpu").any()
 
 
-def test_charts_and_findings_need_no_gpu():
-    run, problem = bench.Run("askap"), experiment.log_problem(50, 64, 2)
-    run.measure(experiment.case("cpu", "gridding", problem), experiment.CPU)
+@pytest.mark.parametrize(("preset", "name"), [("quick", "cpu"), ("large", "log")])
+def test_charts_and_findings_need_no_gpu_and_no_other_case(preset, name):
+    run, problem = bench.Run("askap", preset), experiment.log_problem(50, 64, 2)
+    run.measure(experiment.case(name, "gridding", problem), experiment.CPU)
     table = run.results()
-    assert summary.select(table, case="cpu")["status"].tolist() == ["ok"] * 3
+    assert summary.select(table, case=name)["status"].tolist() == ["ok"] * 3
     assert all(chart(table).png() for chart in charts.CHARTS.values())
     assert [claim.then for claim in findings.claims(table)] == [7006.74, 7132.99, 14532.5, 14013.5]
     assert not any(target.met for target in findings.targets(table))

@@ -30,7 +30,8 @@ def test_the_same_bits_on_every_run_and_the_cpus_values(inputs, spread):
 
 def test_a_smaller_card(errors):
     with gpu.limited(multiprocessors=2, l2=1 << 18):
-        assert errors(9000, 21, (300, 200), backend="cuda", variant="sorted").max() < 5e-6
+        assert cuda.count_passes(20_000, np.empty((5, 129, 129), np.complex64), 300 * 200) == 3
+        assert errors(20_000, 129, (300, 200), backend="cuda").max() < 5e-6
 
 
 @pytest.mark.parametrize("backend", ["cuda", "cpu"])

@@ -25,6 +25,11 @@ def test_crowded_tiles_are_cut_and_batches_share_stamps(errors):
     assert worst < 1e-6
 
 
+def test_passes_add_up_even_if_some_have_no_samples(errors, monkeypatch):
+    monkeypatch.setattr(cuda, "count_passes", lambda *_: 4)
+    assert errors(3, 4, (6, 67), stamps=9, backend="cuda", variant="sorted").max() < 1e-6
+
+
 @pytest.mark.parametrize("bad", [None, (0, 4), (1, -1), (2, 2**32)])
 def test_packing_flags_an_index_out_of_range(bad):
     given = np.array([[0, 3], [5, 0], [1, 1]])

@@ -10,15 +10,15 @@ pytestmark = pytest.mark.ptx
 
 KEYS = np.zeros(1, np.int64)
 SAMPLES = Samples(*np.zeros((3, 1), np.int32))
-LISTS, TILING = tiles.Lists(KEYS, KEYS, 1), tiles.Tiling.of((1, 1), 1)
+LISTS, TILING = tiles.Lists(KEYS, KEYS, 1), binning.Tiling.of((1, 1), (1, 1), 1, 1)
 
 
 @pytest.mark.parametrize("real", [np.float32, np.float64])
 def test_the_tile_stays_in_registers_and_needs_no_atomics(real):
     pairs = np.zeros(2, real)
-    out = tiles.Output(pairs, (1, 1), pairs, 1)
+    out = tiles.Output(pairs, (1, 1), pairs, 1, False)
     args = (pairs, SAMPLES, pairs, np.int32(1), LISTS, TILING, out)
-    ptx = compiled(tiles.grid_tiles(cuda.ROWS[pairs.nbytes]), *args, float32=real is np.float32)
+    ptx = compiled(tiles.grid_tiles(*cuda.SHAPES[pairs.nbytes]), *args, float32=real is np.float32)
     ptx += compiled(tiles.merge, LISTS, TILING, out, float32=real is np.float32)
     assert ".local" not in ptx and "atom." not in ptx and "red." not in ptx
 
@@ -35,7 +35,7 @@ def test_the_helpers():
     mixed, floats = (KEYS, SAMPLES.cols, KEYS.astype(np.uint64)), np.zeros(1, np.float32)
     compiled(binning.pack, mixed, (1, 1, 1), SAMPLES, np.zeros(1, bool), float32=True)
     compiled(binning.key_by_tile, SAMPLES, 1, TILING, KEYS, KEYS, float32=True)
-    compiled(binning.find_starts, KEYS, TILING, KEYS, float32=True)
+    compiled(binning.find_starts, KEYS, TILING.tile, KEYS, float32=True)
     compiled(binning.key_by_stamp, SAMPLES, 1, 1, KEYS, float32=True)
     assert "ld.global.v4" in compiled(probe.read_pieces, floats, 1, floats, float32=True)
 

@@ -2,7 +2,7 @@
 
 It walks the list of the samples that touch its tile, and only the table moves through memory. A
 crowded tile's list is cut into segments. Spare blocks grid them into partial tiles, which
-``merge`` adds in order.
+``merge`` adds in order. A table too large for the L2 cache is taken a slice at a time, in passes.
 """
 
 from functools import cache
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from numba import cuda, int32, uint32
 
 from study import gpu
-from study.askap.kernels.binning import sample_of, tile_of
+from study.askap.kernels.binning import Tiling, part_of, sample_of
 from study.askap.model import Samples, multiply_add
 from study.gpu.jit import Kernel
 from study.gpu.memory import load2, wide_store
@@ -21,26 +21,13 @@ from study.gpu.warp import WARP
 WARPS = 8  # in a block, each holding a few rows of its tile
 CHUNKS = 2  # pixels that a lane holds in each row, a warp's width apart so that loads coalesce
 WIDTH = WARP * CHUNKS
-
-
-class Tiling(NamedTuple):
-    height: int  # of a tile, in pixels
-    width: int
-    across: int  # tiles in a row of the image
-    tiles: int
-    stamp_bits: int  # how much of a stamp's number fits in a key
-
-    @classmethod
-    def of(cls, shape: tuple[int, int], height: int) -> "Tiling":
-        across = gpu.blocks_for(shape[1], WIDTH)
-        tiles = across * gpu.blocks_for(shape[0], height)
-        return cls(height, WIDTH, across, tiles, 31 - tiles.bit_length())
+CROWDED = 3  # a list of more segments than this is cut
 
 
 class Lists(NamedTuple):
     keys: Any  # sorted, so each tile's are together; with none, each tile lists every sample
     starts: Any  # of each tile's keys, and the end of the last
-    segment: int  # a longer list is cut wherever its index in `keys` is a multiple of this
+    segment: int  # a crowded list is cut wherever its index in `keys` is a multiple of this
 
 
 class Output(NamedTuple):
@@ -48,13 +35,15 @@ class Output(NamedTuple):
     shape: tuple[int, int]
     partials: Any  # a tile for each spare block
     spares: int  # the first blocks of the launch, one for each place where a list can be cut
+    adding: bool  # whether an earlier pass has filled the image
 
 
 @gpu.inlined
 def first_cut(lists: Lists, tile: int) -> int:
     """Where the tile's own block stops."""
     start, stop = lists.starts[tile], lists.starts[tile + 1]
-    return stop if stop - start <= lists.segment else (start // lists.segment + 1) * lists.segment
+    crowded = stop - start > CROWDED * lists.segment
+    return (start // lists.segment + 1) * lists.segment if crowded else stop
 
 
 @gpu.inlined
@@ -66,7 +55,7 @@ def assignment(lists: Lists, tiling: Tiling, block: int, spares: int) -> Any:
         tile = block - spares
         return tile, lists.starts[tile], first_cut(lists, tile)
     start = block * lists.segment
-    tile = tile_of(lists.keys[start], tiling)
+    tile = part_of(lists.keys[start], tiling.tile)
     stop = min(start + lists.segment, lists.starts[tile + 1])
     return tile, start, stop if start >= first_cut(lists, tile) else start
 
@@ -97,6 +86,15 @@ def accumulate(pixels: Any, weights: Any, value: Any, y: Any, x: Any, size: Any)
 
 
 @gpu.inlined
+def add_from(pixels: Any, image: Any, shape: Any, y: int, x: int) -> None:
+    for j in range(pixels.shape[0]):
+        for i in range(pixels.shape[1]):  # a pixel beyond the edge is never stored
+            at = min(y + j, shape[0] - 1) * shape[1] + min(x + i * WARP, shape[1] - 1)
+            re, im = load2(image, 2 * at)
+            pixels[j, i, 0], pixels[j, i, 1] = pixels[j, i, 0] + re, pixels[j, i, 1] + im
+
+
+@gpu.inlined
 def store(pixels: Any, target: Any, shape: Any, y: int, x: int) -> None:
     for j in range(pixels.shape[0]):
         for i in range(pixels.shape[1]):
@@ -106,15 +104,18 @@ def store(pixels: Any, target: Any, shape: Any, y: int, x: int) -> None:
 
 
 @cache
-def grid_tiles(rows: int) -> Kernel:
-    """A kernel whose warps each hold ``rows`` rows of the tile."""
+def grid_tiles(rows: int, resident: int) -> Kernel:
+    """A kernel whose warps each hold ``rows`` rows of the tile, ``resident`` blocks at a time."""
 
-    @gpu.kernel(launch_bounds=(WARP * WARPS, 2))
+    @gpu.kernel(launch_bounds=(WARP * WARPS, resident))
     def grid(
         values: Any, samples: Samples, table: Any, size: Any, lists: Lists, tiling: Tiling, out: Any
     ) -> None:
-        image, shape, partials, spares = out
+        image, shape, partials, spares, adding = out
         tile, start, stop = assignment(lists, tiling, cuda.blockIdx.x, spares)
+        is_spare = cuda.blockIdx.x < spares
+        if start == stop and (adding or is_spare):
+            return
         lane, below = cuda.threadIdx.x % WARP, cuda.threadIdx.x // WARP * rows
         top = int32(tile // tiling.across * tiling.height + below)
         left = int32(tile % tiling.across * tiling.width)
@@ -142,11 +143,13 @@ def grid_tiles(rows: int) -> Kernel:
                 fetch(weights, table, from_lane(source, stamp), y, x, size)
         accumulate(pixels, weights, value, y, x, size)
 
-        if cuda.blockIdx.x >= spares:
+        if is_spare:
+            stacked, first = (spares * tiling.height, WIDTH), cuda.blockIdx.x * tiling.height
+            store(pixels, partials, stacked, first + below, lane)
+        else:
+            if adding:
+                add_from(pixels, image, shape, top, left + lane)
             store(pixels, image, shape, top, left + lane)
-        elif start < stop:
-            stacked = (spares * tiling.height, tiling.width)
-            store(pixels, partials, stacked, cuda.blockIdx.x * tiling.height + below, lane)
 
     return grid
 
@@ -154,7 +157,7 @@ def grid_tiles(rows: int) -> Kernel:
 @cuda.jit
 def merge(lists: Lists, tiling: Tiling, out: Output) -> None:
     """Add a tile's partial tiles to the image. The first spare block of each tile does it."""
-    image, (height, width), partials, spares = out
+    image, (height, width), partials, spares, _ = out
     spare, area = cuda.blockIdx.x, tiling.height * tiling.width
     tile, start, stop = assignment(lists, tiling, spare, spares)
     pixel = cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x
