@@ -7,6 +7,7 @@ import numpy as np
 from study import gpu
 from study.bench.cases import Case, Trial, Variant
 from study.gpu import probes
+from study.gpu.streams import pinned, transfer
 
 THREADS, CHAINS = 256, 8
 
@@ -42,16 +43,12 @@ def _fma(real: type) -> tuple[Case, Trial]:
 
 
 def _bus(upward: bool) -> tuple[Case, Trial]:
-    import cupyx
-
     values = np.arange(1 << 24, dtype=np.int32)
-    host, card = cupyx.zeros_like_pinned(values), gpu.xp().zeros(values.shape, values.dtype)
+    blank = np.zeros(values.shape, values.dtype)
+    source, target = (pinned, gpu.to_device) if upward else (gpu.to_device, pinned)
+    ends = target(blank), source(values)
     case = Case("ceiling", {}, None, lambda: values, 0, values.nbytes, "bytes")
-    if upward:
-        host[:] = values
-        return case, Trial(lambda: card.set(host), lambda: card)
-    card.set(values)
-    return case, Trial(lambda: card.get(out=host))
+    return case, Trial(lambda: transfer(*ends), lambda: ends[0])
 
 
 PROBES = {

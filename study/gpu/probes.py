@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
 from numba import cuda
 from numba.extending import register_jitable
 
@@ -56,7 +57,9 @@ def chains_of(operation: Callable[..., Any], chains: int) -> Kernel:
         x = cuda.local.array(chains, values.dtype)
         for k in range(chains):
             x[k] = values[k, thread]
-        for _ in range(rounds):
+        left = np.uint32(rounds)  # range would count in 64 bits
+        while left:
+            left = np.uint32(left - 1)
             for _ in range(UNROLL):
                 for k in range(chains):
                     x[k] = operation(x[k], a, b)

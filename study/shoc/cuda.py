@@ -8,39 +8,45 @@ import numpy as np
 from study import gpu
 from study.gpu.arrays import Array
 from study.gpu.fft import roots
+from study.gpu.prepared import Prepared
 from study.shoc.kernels import fft, md5
 from study.shoc.model import NOT_FOUND, Space, heads_of
 
-MD5_BLOCK = 128
 MOST_TURNS = 64  # of a thread's loop: enough to repay its setting up, and few enough to share well
-THREADS_TO_FILL = 1024  # a multiprocessor
+THREADS_TO_FILL = 2048  # a multiprocessor
 
 
 def _card() -> int:
     return 0 if gpu.SIMULATED else gpu.xp().cuda.runtime.getDevice()
 
 
-@cache
-def _roots(dtype: Any, card: int) -> Array:
-    table = gpu.to_device(roots(fft.POINTS, dtype))
-    gpu.synchronize()  # later calls may read it from other streams
+def _table(values: np.ndarray) -> Array:
+    """Complete before it is returned, because later calls may read it from other streams."""
+    table = gpu.to_device(values)
+    gpu.synchronize()
     return table
 
 
-def transform(source: Array, target: Array) -> None:
-    """Queue the FFT of each row of a contiguous array. ``target`` may be ``source``."""
-    if rows := source.size // fft.POINTS:
-        table = _roots(source.dtype, _card())
-        gpu.launch(fft.radix8, rows, fft.THREADS, source.ravel(), target.ravel(), table)
+@cache
+def _roots(dtype: Any, card: int) -> Array:
+    return _table(roots(fft.POINTS, dtype))
+
+
+@lru_cache(64)
+def _plan(rows: int, dtype: Any, card: int) -> Prepared:
+    return Prepared(fft.radix8, rows, fft.THREADS, _roots(dtype, card))
+
+
+def plan(like: Array) -> Prepared:
+    """``queue(source, target)``: the FFTs of flat arrays like this one. They may be one array."""
+    return _plan(like.size // fft.POINTS, like.dtype, _card())
 
 
 @lru_cache(16)
 def _heads(space: Space, card: int) -> Array:
     """The last head is repeated to fill a turn. Its copies have higher indices, so never win."""
     heads = heads_of(space)
-    table = gpu.to_device(np.pad(heads, (0, -heads.size % md5.KEYS), "edge"))
-    gpu.synchronize()
-    return table
+    return _table(np.pad(heads, (0, -heads.size % md5.KEYS), "edge"))
 
 
 @lru_cache(64)
@@ -56,8 +62,8 @@ def queue_search(variant: str, found: Array, goal: Any, space: Space, groups: ra
     team = _team(heads.size // md5.KEYS, room // len(groups))
     work = md5.Work(groups.start, groups.stop, heads_of(space).size, np.uint32(team))
     kernel = md5.search(variant == "early", space.words)
-    blocks = gpu.blocks_for(len(groups) * team, MD5_BLOCK)
-    gpu.launch(kernel, blocks, MD5_BLOCK, found, goal, space, heads, work, np.uint32(1))
+    blocks = gpu.blocks_for(len(groups) * team, md5.THREADS)
+    gpu.launch(kernel, blocks, md5.THREADS, found, goal, space, heads, work, np.uint32(1))
 
 
 def search(variant: str, goal: Any, space: Space, groups: range) -> int:

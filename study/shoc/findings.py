@@ -1,6 +1,5 @@
 """SHOC's scores, speed targets and published claims, from the table of results."""
 
-import math
 from typing import Any
 
 import pandas as pd
@@ -87,7 +86,7 @@ def targets(table: pd.DataFrame) -> list[Target]:
         Target("FFT, class 4, kernel time", 0.95, moved / copy, "× the device copy rate"),
         Target("FFT, class 4, beside cuFFT", 1, speedup(table, "CUDA", **fft)[0], "× cuFFT"),
         *map(beside_c, ("Max SP Flops", "Bus Speed Download", "Bus Speed Readback")),
-        Target("Triad", 65, rate(case="Triad", variant="CUDA"), "GB/s"),
+        Target("Triad, the best CUDA variant", 65, rate(case="Triad", backend="cuda"), "GB/s"),
     ]
 
 
@@ -99,8 +98,7 @@ def claims(table: pd.DataFrame) -> list[Claim]:
         own = test[test["variant"] == target]
         ours = own if target == "OpenCL" else test.query("role != 'peer' and backend != 'opencl'")
         peers = test[(test["role"] == "peer") & (target == "CUDA")]
-        today = [float(part["score"].max()) for part in (own, ours, peers)]
-        ceiling = float(own["ceiling"].max()) if len(own) else math.nan
-        figure = f"{case}, {target}"
-        found.append(Claim(figure, UNITS[case], True, then.max(), *today, ceiling, VERDICTS[case]))
+        now, best, peer = (float(part["score"].max()) for part in (own, ours, peers))
+        figures = then.max(), now, best, peer, float(own["ceiling"].max())
+        found.append(Claim(f"{case}, {target}", UNITS[case], True, *figures, VERDICTS[case]))
     return found

@@ -56,7 +56,7 @@ def heads_of(space: Space) -> np.ndarray:
 
 def goal_of(digest: bytes) -> tuple[Any, ...]:
     """The state after step 63 that gives this digest."""
-    return tuple(np.frombuffer(digest, "<u4") - np.uint32(START))
+    return tuple(np.frombuffer(digest, "<u4") - np.array(START, np.uint32))
 
 
 @register_jitable
@@ -105,7 +105,9 @@ def addend(i: int, message: Any, head: Any, one: Any) -> Any:
 
 def step(i: int, state: Any, message: Any, head: Any, one: Any = None) -> Any:
     a, b, c, d = state
-    total = add(mix(i, b, c, d), add(a, addend(i, message, head, one), one), one)
+    # The length is alike in all threads, so it is as cheap to add as a constant.
+    rest = add(a, addend(i, message, head, one), None if WORDS[i] == LENGTH_WORD else one)
+    total = add(mix(i, b, c, d), rest, one)
     return d, add(b, rotate_left(total, SHIFTS[i])), b, c
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from study.gpu.arrays import Array, namespace
 
 
-def triad(a: Array, b: Array, s: float) -> Array:
+def triad(a: Array, b: Array, s: Any) -> Array:
     return a + np.float32(s) * b
 
 

@@ -42,7 +42,8 @@ def fft512(x: Any, *, backend: str = "auto", variant: str | None = None) -> Arra
     except MemoryError:  # asking the driver beforehand would take as long as a small transform
         gpu.require_memory(given.size * dtype.itemsize, "cuda")
         raise
-    cuda.transform(source, target)
+    if source.size:
+        cuda.plan(source)(source.ravel(), target.ravel())
     return target if on_device else gpu.to_host(target)
 
 

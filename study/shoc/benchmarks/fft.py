@@ -74,13 +74,19 @@ def in_place(
     return Variant(name, prepare, role)
 
 
+def _radix8(data: Array) -> Callable[[], None]:
+    return partial(cuda.plan(data), data.ravel(), data.ravel())
+
+
 def _opencl(on: opencl.Target, case: Case) -> Trial:
     p = case.problem
     kernel = on.kernel("fft", "radix8", FIRST_PITCH=FIRST_PITCH, SECOND_PITCH=SECOND_PITCH)
     signals, table = on.upload(p.signals()), on.upload(roots(POINTS, np.complex64))
     data = on.buffer(signals.size)
+    kernel.set_args(data, table)
+    shape = (THREADS * p.transforms,), (THREADS,)
     trial = opencl.timed(
-        lambda: kernel(on.queue, (THREADS * p.transforms,), (THREADS,), data, table),
+        lambda _alive=table: on.cl.enqueue_nd_range_kernel(on.queue, kernel, *shape),
         lambda: on.download(data, (p.transforms, POINTS), np.complex64),
         reset=lambda: on.copy(data, signals),
         demand=p.demand(),
@@ -90,7 +96,7 @@ def _opencl(on: opencl.Target, case: Case) -> Trial:
 
 def variants() -> list[Variant]:
     return [
-        in_place("CUDA", lambda data: lambda: cuda.transform(data, data), "log"),
+        in_place("CUDA", _radix8, "log"),
         opencl.variant(_opencl, most_on_cpu=2e9),
         in_place("cuFFT", peers.cufft_in_place, "peer"),
     ]

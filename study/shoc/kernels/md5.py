@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from study.gpu.jit import Kernel
+from study.gpu.jit import Kernel, kernel
 from study.gpu.memory import load4
 from study.shoc.model import Space, hashes_to, may_meet, rewind, speller
 
+THREADS = 128
 KEYS = 4  # that a thread takes in one turn
 
 
@@ -32,7 +33,7 @@ def search(early: bool, words: int) -> Kernel:
     """
     spell, passes = speller(words), may_meet if early else hashes_to
 
-    @cuda.jit
+    @kernel(launch_bounds=(THREADS, 8))  # room for registers, so the keys' steps can interleave
     def run(found: Any, goal: Any, space: Space, heads: Any, work: Work, one: Any) -> None:
         thread = np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
         group, member = work.start + thread // work.team, thread % work.team
