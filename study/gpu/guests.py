@@ -1,10 +1,13 @@
 """Compiles a user's plain Python function, so that a CPU loop or a kernel can call it safely."""
 
+import builtins
 import hashlib
 import inspect
 import linecache
 import math
 import re
+import textwrap
+import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
@@ -15,12 +18,15 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from study.gpu import trig
 from study.gpu.jit import SIMULATED, inlined
-from study.gpu.lowering import compiled_as, on_gpu
+from study.gpu.lowering import compiled_as
 
 LIBRARIES = ("numpy", "scipy", "numba", "study")  # Numba has its own forms of theirs, or none
-ON_THE_GPU = ((math.cos, trig.cos), (np.cos, trig.cos), (math.sin, trig.sin), (np.sin, trig.sin))
+PLACE = re.compile(r'(?:File "|During: .* at )([^"\n]+?)(?:", line | \()(\d+)')  # in Numba's errors
+
+
+class CompileError(TypeError):
+    """A user's function is outside the Python that Numba compiles."""
 
 
 def plain(function: Any) -> Any:
@@ -74,7 +80,9 @@ def fingerprint(function: Any) -> Any:
 
 def _rebuilt(function: Any, backend: str, made: dict[Any, Any]) -> Any:
     """A compilable copy of the function, which calls compilable copies of its helpers."""
-    names = _names(function.__code__)
+    names, swaps = _names(function.__code__), []
+    if backend == "cuda":
+        from study.gpu.everyday import SWAPS as swaps  # which needs numba-cuda
 
     def adapt(value: Any, within: tuple[Any, ...] = ()) -> Any:
         if _is_helper(plain(value)):
@@ -86,7 +94,6 @@ def _rebuilt(function: Any, backend: str, made: dict[Any, Any]) -> Any:
                 copy = ModuleType(value.__name__)
                 vars(copy).update(vars(value) | adapted)
                 return copy
-        swaps = ON_THE_GPU if backend == "cuda" else ()
         return next((ours for theirs, ours in swaps if value is theirs), value)
 
     scope, originals = dict(function.__globals__), function.__closure__ or ()
@@ -94,7 +101,8 @@ def _rebuilt(function: Any, backend: str, made: dict[Any, Any]) -> Any:
     copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
     for_cpu = numba.njit(error_model="numpy", boundscheck=True)
     made[function] = inlined(copy) if backend == "cuda" else for_cpu(copy)
-    scope |= {name: adapt(scope[name]) for name in names if name in scope}
+    known = vars(builtins) | scope
+    scope |= {name: adapt(known[name]) for name in names if name in known}
     for cell, original in zip(cells, originals, strict=True):
         cell.cell_contents = adapt(original.cell_contents)
     return made[function]
@@ -104,36 +112,44 @@ def guarded(function: Any, backend: str) -> Callable[[Any, Any], Any]:
     """``call(x, args)``: compiled ``function(x, *args)`` in x's precision, or -inf if it raises.
 
     An exception must not escape: it would end a thread that others wait for at a barrier.
-    On the GPU, x is read-only.
+    On the GPU, 1-D arrays arrive as the read-only vectors of vectors.py.
     """
-    compiled = function if SIMULATED else _rebuilt(function, backend, {})
+    on_device = backend == "cuda"
+    compiled = function if SIMULATED and on_device else _rebuilt(function, backend, {})
 
     def typed(x: Any, args: Any) -> Any:
-        if backend == "cuda":
-            from study.gpu.points import Point  # which needs numba-cuda
+        try:
+            if on_device:
+                from study.gpu.vectors import stored
 
-            return compiled.compile_device((Point(x.dtype), *args))
-        compiled.compile((x, *args))
-        return compiled.overloads[x, *args]
-
-    def result(x: Any, args: Any) -> Any:
-        returned = typed(x, args).signature.return_type
+                callee = compiled.compile_device(tuple(map(stored, (x, *args))))
+            else:
+                compiled.compile((x, *args))
+                callee = compiled.overloads[x, *args]
+        except Exception as error:  # the compiler's stages share no base class
+            raise CompileError(explain(error, function)) from None
+        returned = callee.signature.return_type
         if not isinstance(returned, types.Float | types.Integer | types.Boolean):
-            raise numba.TypingError(f"it must return one real number, not {returned}")
-        return x.dtype
+            raise CompileError(f"it must return one real number, not {returned}")
+        return callee
 
     def emit(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
-        callee = typed(*kinds)
+        callee, caller = typed(*kinds), context
         context.add_linking_libs([callee.library])
         given = [values[0], *cgutils.unpack_tuple(builder, values[1], len(kinds[1]))]
-        caller = callee.fndesc.call_conv if on_gpu(builder) else context
+        if on_device:
+            from study.gpu.vectors import as_stored
+
+            pairs = zip((kinds[0], *kinds[1]), given, strict=True)
+            given = [as_stored(context, builder, *pair) for pair in pairs]
+            caller = callee.fndesc.call_conv
         status, value = caller.call_internal_no_propagate(
             builder, callee.fndesc, callee.signature, given
         )
         value = context.cast(builder, value, callee.signature.return_type, kinds[0].dtype)
         return builder.select(status.is_error, value.type(-math.inf), value)
 
-    @compiled_as(result, emit)
+    @compiled_as(lambda x, args: typed(x, args) and x.dtype, emit)
     def call(x: Any, args: Any) -> Any:
         return x.dtype.type(function(x, *args))
 
@@ -144,21 +160,31 @@ def explain(error: Exception, function: Any) -> str:
     """Numba's pages of complaint as one reason and the user's line that caused it."""
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
     codes = [each for each in _reached(function, []) if inspect.iscode(each)]
+    # Some errors name no place, but the compiler's frames still hold the one it was working on.
+    working = [frame.f_locals.get("loc") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    named = PLACE.findall(text) + [(loc.filename, loc.line) for loc in working[::-1] if loc]
     places = [
         (code, int(line))
-        for name, line in re.findall(r'(?:File "|During: .* at )([^"\n]+?)(?:", line | \()(\d+)', text)
+        for name, line in named
         for code in codes
         if Path(name).name == Path(code.co_filename).name
         and int(line) in [number for *_, number in code.co_lines()]
     ]
     code, line = places[0] if places else (codes[0], codes[0].co_firstlineno)
     source = linecache.getline(code.co_filename, line).strip()
-    return f"{_reason(text)}\n  line {line} of {code.co_name}" + f": {source}" * bool(source)
+    return (
+        f"{_reason(text) or type(error).__name__}\n  line {line} of {code.co_name}"
+        + f": {source}" * bool(source)
+    )
 
 
 def _reason(text: str) -> str:
     """The first line that is about the user's code, and not about the calls that led to it."""
-    lines = [line.strip() for line in text.partition("raised a specific error:")[2].splitlines()]
-    lines = [re.sub(r"^\w+Error: ", "", line) for line in lines or text.splitlines()]
-    reasons = [line for line in lines if line and not line.startswith("Failed in")]
-    return reasons[0][:200] if reasons else "it is outside what Numba supports"
+    if "_allocate" in text or "NRT" in text:
+        return "it makes a new array"
+    lines = [line.strip() for line in text.splitlines()]
+    calls = [line[4:] for line in lines if line.startswith(">>> ")]
+    reason = next((line for line in lines if line and not line.startswith("Failed in")), "")
+    if reason.startswith("No implementation") and calls:
+        reason = f"{calls[0].partition('(')[0]} is not supported for these arguments"
+    return textwrap.shorten(re.sub(r" from '.*?'", "", reason), 160, placeholder=" …")

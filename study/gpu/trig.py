@@ -15,15 +15,17 @@ from numba.core import cgutils
 from study.gpu.lowering import assemble, compiled_as, on_gpu
 from study.gpu.maths import _fused
 
-# sin(πx) / x as a polynomial in x², interpolated at Chebyshev points of |x| ≤ ½.
+# sin(πx) / x as a polynomial in x², interpolated at Chebyshev points of |x| ≤ ½. The last
+# float32 coefficient is lowered a little, so that rounding never lifts a sine above 1.
 SERIES = {
-    "f32": (3.14159264, -5.16771008, 2.55007739, -0.598290411, 0.0776559123),
+    "f32": (3.14159264, -5.16771008, 2.55007739, -0.598290411, 0.07761),
     "f64": (
         *(3.141592653589793, -5.167712780049969, 2.5501640398773007, -0.5992645293189447),
         *(0.0821458865731029, -0.007370430505916944, 0.0004662998161898394),
         *(-2.1903497074626018e-05, 7.697826768224191e-07),
     ),
 }
+ROUNDER = {"f32": 3 * 2.0**22, "f64": 3 * 2.0**51}  # adding it leaves no bits for a fraction
 TURNS = 1 / (2 * math.pi)  # in a radian
 TURNS_LOST = {"f32": 6.420638316725915e-09, "f64": -9.839338337591243e-18}  # by rounding TURNS
 
@@ -35,7 +37,8 @@ def _unary(builder: Any, name: str, x: Any) -> Any:
 
 def _nearest(builder: Any, x: Any) -> Any:
     if on_gpu(builder):
-        return assemble(builder, "cvt.rni.{0}.{0} $0, $1;".format(x.type.intrinsic_name), x.type, x)
+        real = x.type.intrinsic_name
+        return assemble(builder, f"cvt.rni.{real}.{real} $0, $1;", x.type, x)
     return _unary(builder, "rint", x)
 
 
@@ -45,17 +48,23 @@ def _fraction(builder: Any, x: Any) -> Any:
 
 
 def _sin_pi(builder: Any, x: Any) -> Any:
-    *rest, total = map(x.type, SERIES[x.type.intrinsic_name])
+    """Even and odd powers of x² form two chains, which halves the latency."""
+    first, *rest = map(x.type, SERIES[x.type.intrinsic_name])
     square = builder.fmul(x, x)
-    for coefficient in reversed(rest):
-        total = _fused(builder, total, square, coefficient)
-    return builder.fmul(total, x)
+    fourth, chains = builder.fmul(square, square), []
+    for *lower, total in (rest[1::2], rest[::2]):
+        for coefficient in reversed(lower):
+            total = _fused(builder, total, fourth, coefficient)
+        chains.append(total)
+    tail = _fused(builder, chains[0], square, chains[1])
+    return builder.fmul(_fused(builder, tail, square, first), x)
 
 
 def _turns(builder: Any, angle: Any) -> Any:
     """The angle as a part of a turn, from -½ to ½, reduced in twice the working precision."""
     real = angle.type
-    whole = _nearest(builder, builder.fmul(angle, real(-TURNS)))
+    shift = real(ROUNDER[real.intrinsic_name])
+    whole = builder.fsub(shift, _fused(builder, angle, real(TURNS), shift))
     part = _fused(builder, angle, real(TURNS), whole)
     return _fraction(builder, _fused(builder, angle, real(TURNS_LOST[real.intrinsic_name]), part))
 

@@ -2,22 +2,24 @@
 
 import math
 import time
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from typing import Any
 
 import numba
 import numpy as np
 from numpy import uint64
 
-from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
+from study.gpu.maths import prefer_wide_vectors
+from study.pso import model
 from study.pso.functions import Separable
-from study.pso.model import HIGH, WORST, State, gains, judge, move, ring_guide, start
+from study.pso.model import BEST, HIGH, PRESENT, PREVIOUS, WORST, State, moved_mark, row_of
 from study.pso.philox import draw
 from study.pso.swarm import Swarm
 
 VARIANTS = ("threaded", "serial")
 TILE = 1024  # coordinates
-WORTH_THREADS = 3e-4  # seconds; threads that meet more often lose to any other busy process
+WORTH_A_THREAD = 2e-4  # seconds of work; handing over less takes longer than doing it
 OVERHEAD = 1e-4  # seconds of a call that are Python's, at most
 
 compiled = numba.njit(nogil=True, error_model="numpy")
@@ -39,20 +41,29 @@ def move_tile(state: State, box: Any, r: Any, moved: Any, tile: Any, clock: Any)
     """Move particles ``first`` to ``last`` of a swarm, and leave a copy of them in ``moved``."""
     prefer_wide_vectors()
     (swarm, particles, first, last), (iteration, ring) = tile, clock
-    positions, velocities, values, marks, leaders = state
+    positions, values, marks, leaders = state
     pitch, old = uint64(len(box) // 6), iteration % 2 * (len(marks) // 2)
-    gain, origin = gains(type(box[0]), iteration), swarm * particles
+    origin, guiding = swarm * particles, leaders[swarm]
     for i in range(origin + first, origin + last):
-        row = ring_guide(values, marks, old, origin, i, particles) if ring else leaders[swarm]
-        best, here = 2 * i + (marks[old + i] & 1), 2 * i + (marks[old + i] >> 1)
-        own, x, guide = uint64(best) * pitch, uint64(here) * pitch, uint64(row) * pitch
-        v, at, target = uint64(i) * pitch, uint64(i - origin - first) * pitch, uint64(best ^ 1) * pitch
+        if ring:
+            guiding = model.ring_guide(values, marks, old, origin, i, particles)
+        mark, guide, at = (
+            marks[old + i],
+            uint64(guiding) * pitch,
+            uint64(i - origin - first) * pitch,
+        )
+        x, own = uint64(row_of(i, mark, PRESENT)) * pitch, uint64(row_of(i, mark, BEST)) * pitch
+        before = uint64(row_of(i, mark, PREVIOUS)) * pitch
         for j in range(pitch):  # unsigned indices need no test for wrapping round
-            pulls = positions[own + j], positions[guide + j], r[0][at + j], r[1][at + j]
-            walls = box[j], box[uint64(HIGH) * pitch + j]
-            moved[at + j], velocities[v + j] = move(
-                positions[x + j], velocities[v + j], *pulls, walls, gain
+            points = (
+                positions[x + j],
+                positions[before + j],
+                positions[own + j],
+                positions[guide + j],
             )
+            walls = box[j], box[uint64(HIGH) * pitch + j]
+            moved[at + j] = model.move(*points, r[0][at + j], r[1][at + j], walls, iteration)
+        target = uint64(row_of(i, moved_mark(mark), PRESENT)) * pitch
         for j in range(pitch):
             positions[target + j] = moved[at + j]
 
@@ -97,7 +108,7 @@ def record(state: State, scores: Any, first: int, iteration: int) -> None:
     everyone = len(state.marks) // 2
     old, new = iteration % 2 * everyone + first, (1 - iteration % 2) * everyone + first
     for i in range(len(scores)):
-        verdict = judge(scores[i], state.values[old + i], state.marks[old + i])
+        verdict = model.judge(scores[i], state.values[old + i], moved_mark(state.marks[old + i]))
         state.values[new + i], state.marks[new + i] = verdict
 
 
@@ -109,7 +120,7 @@ def elect(state: State, swarm: int, particles: int, iteration: int) -> Any:
     for i in range(swarm * particles, (swarm + 1) * particles):
         if state.values[new + i] < lowest:
             best, lowest = i, state.values[new + i]
-    state.leaders[swarm] = 2 * best + (state.marks[new + best] & 1)
+    state.leaders[swarm] = row_of(best, state.marks[new + best], BEST)
     return lowest
 
 
@@ -119,26 +130,30 @@ def scatter(state: State, box: Any, seeds: Any, particles: int) -> None:
     for i in range(len(seeds) * particles):
         swarm, own = divmod(i, particles)
         for j in range(0, pitch, 2):
-            r, x, v = draw(seeds[swarm], 0, own, j // 2), 2 * i * pitch + j, i * pitch + j
+            r, at = draw(seeds[swarm], 0, own, j // 2), 3 * i * pitch + j
             for k in range(2):
-                begun = start(box, pitch, own == 0, j + k, r[2 * k], r[2 * k + 1])
-                state.positions[x + k], state.velocities[v + k] = begun
-        state.values[i], state.marks[i], state.leaders[swarm] = WORST, 0, 2 * (i - own)
+                begun = model.start(box, pitch, own == 0, j + k, r[2 * k], r[2 * k + 1])
+                state.positions[at + k], state.positions[at + pitch + k] = begun
+        state.values[i], state.marks[i] = WORST, model.FIRST_MARK
+        state.leaders[swarm] = 3 * (i - own)
 
 
 @lru_cache(64)
-def loops(objective: Any) -> tuple[Any, Any]:
-    """A serial and a threaded loop over ``parts``, each a swarm and a range of its particles.
+def loop_for(objective: Any) -> Any:
+    """A compiled loop over ``parts``, each a swarm and a range of its particles.
 
     Only whole swarms may be advanced by more than one iteration at a time.
     """
     score = scorer(objective)
 
     @compiled
-    def serial(arrays: Any, job: Any, parts: Any, args: Any) -> None:
+    def loop(arrays: Any, job: Any, parts: Any, args: Any) -> None:
         box, seeds, columns, pairs, rows, history, particles, size, begin, ring = job
         state, pitch = State(*arrays), len(box) // 6
-        words, reals = np.empty((2, len(columns)), np.uint32), np.empty((3, len(columns)), box.dtype)
+        words, reals = (
+            np.empty((2, len(columns)), np.uint32),
+            np.empty((3, len(columns)), box.dtype),
+        )
         step = len(columns) // pitch
         for k in range(len(parts)):
             swarm, low, high = parts[k, 0], parts[k, 1], parts[k, 2]
@@ -148,20 +163,13 @@ def loops(objective: Any) -> tuple[Any, Any]:
                     r, moved = (words[0, : count * pitch], words[1]), reals[0, : count * pitch]
                     fill(r[0], r[1], pairs, rows, seeds[swarm], iteration, first)
                     tile = (swarm, particles, first, first + count)
-                    mode = swap_float_mode(FLUSH_DENORMALS)  # a settled particle's speed dies away
                     move_tile(state, box, r, moved, tile, (iteration, ring))
-                    swap_float_mode(mode)
                     score(moved, reals[1], columns, reals[2, :count], size, args)
                     record(state, reals[2, :count], swarm * particles + first, iteration)
                 if high - low == particles:
                     history[iteration - begin, swarm] = elect(state, swarm, particles, iteration)
 
-    @numba.njit(nogil=True, parallel=True)
-    def threaded(arrays: Any, job: Any, parts: Any, args: Any) -> None:
-        for k in numba.prange(len(parts)):  # type: ignore[attr-defined]
-            serial(arrays, job, parts[k : k + 1], args)
-
-    return serial, threaded
+    return loop
 
 
 class Engine:
@@ -169,10 +177,9 @@ class Engine:
 
     def __init__(self, swarm: Swarm, objective: Any, args: tuple[Any, ...], variant: str | None):
         self.swarm, self.args, self.variant = swarm, args, variant or "threaded"
-        self.serial, self.threaded = loops(objective)
+        self.loop, self.quantum = loop_for(objective), 1
         self.threads = numba.get_num_threads() if self.variant == "threaded" else 1
         self.cost = 1e-9 * math.prod(swarm.shape)  # one thread's seconds an iteration, until timed
-        self.quantum = 1
         pitch = swarm.box.shape[1]
         rows, columns = np.divmod(np.arange(max(1, TILE // pitch) * pitch, dtype=np.int32), pitch)
         self.tables = (swarm.box.ravel(), swarm.seeds, columns, columns[::2] // 2, rows[::2].copy())
@@ -181,30 +188,41 @@ class Engine:
         scatter(self.swarm.state, *self.tables[:2], self.swarm.shape[1])
 
     def compile(self) -> None:
-        self.advance(0, 0)
+        self._run(0, np.empty((0, 0), self.swarm.box.dtype), self._parts(1))
 
     def advance(self, begin: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Run iterations from ``begin``. Returns each swarm's best values, and its best point."""
         swarms, particles, _ = self.swarm.shape
         history = np.empty((count, swarms), self.swarm.box.dtype)
-        cuts = min(self.threads // swarms, particles) if self.cost > WORTH_THREADS else 1
-        if cuts > 1 and count:
-            for turn in range(count):
-                self._run(self.threaded, cuts, begin + turn, history[turn : turn + 1])
-                for k in range(swarms):
-                    history[turn, k] = elect(self.swarm.state, k, particles, begin + turn)
-        elif min(swarms, self.threads) > 1 and count * self.cost > WORTH_THREADS:
-            self._run(self.threaded, 1, begin, history)
+        cuts = min(self.threads // swarms, particles, int(self.cost / swarms / WORTH_A_THREAD))
+        workers = min(self.threads, swarms, int(count * self.cost / WORTH_A_THREAD))
+        if cuts > 1:  # threads share a swarm, and meet after each iteration
+            parts = self._parts(cuts)[:, None]
+            with ThreadPoolExecutor(len(parts)) as pool:
+                for turn in range(count):
+                    list(
+                        pool.map(partial(self._run, begin + turn, history[turn : turn + 1]), parts)
+                    )
+                    for k in range(swarms):
+                        history[turn, k] = elect(self.swarm.state, k, particles, begin + turn)
+        elif workers > 1:  # each thread takes whole swarms through all the iterations
+            with ThreadPoolExecutor(workers) as pool:
+                shares = np.array_split(self._parts(1), workers)
+                list(pool.map(partial(self._run, begin, history), shares))
         else:
-            known, started = len(self.serial.overloads), time.perf_counter()
-            self._run(self.serial, 1, begin, history)
-            if begin and count and known == len(self.serial.overloads):  # no page faults, no compiling
+            known, started = len(self.loop.overloads), time.perf_counter()
+            self._run(begin, history, self._parts(1))
+            if begin and count and known == len(self.loop.overloads):  # no page faults or compiling
                 self.cost = max(0, time.perf_counter() - started - OVERHEAD) / count
         return history.T, self.swarm.points(self.swarm.state.leaders)
 
-    def _run(self, loop: Any, cuts: int, begin: int, history: np.ndarray) -> None:
-        swarms, particles, size = self.swarm.shape
+    def _parts(self, cuts: int) -> np.ndarray:
+        swarms, particles, _ = self.swarm.shape
         edges = [particles * k // cuts for k in range(cuts + 1)]
-        parts = np.array([(swarm, *edges[k : k + 2]) for swarm in range(swarms) for k in range(cuts)])
-        job = (*self.tables, history, particles, size, begin, self.swarm.topology == "ring")
-        loop(tuple(self.swarm.state), job, parts, self.args)
+        return np.array(
+            [(swarm, *edges[k : k + 2]) for swarm in range(swarms) for k in range(cuts)]
+        )
+
+    def _run(self, begin: int, history: np.ndarray, parts: np.ndarray) -> None:
+        job = (*self.tables, history, *self.swarm.shape[1:], begin, self.swarm.topology == "ring")
+        self.loop(tuple(self.swarm.state), job, parts, self.args)

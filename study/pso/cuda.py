@@ -1,4 +1,4 @@
-"""The GPU back end: chooses a launch shape from the swarm and the card."""
+"""The GPU back end: chooses a kernel and its launch shape from the swarm and the card."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,85 +11,122 @@ from study.gpu.arrays import Array
 from study.gpu.warp import WARP
 from study.pso.functions import Separable
 from study.pso.kernels import scatter
-from study.pso.kernels.resident import MOST_ROWS, MOST_THREADS, STATIC_SHARED, Plan, resident
+from study.pso.kernels.chunks import MOST_ROWS, MOST_THREADS, STATIC_SHARED, Job, Plan
+from study.pso.kernels.resident import resident
+from study.pso.kernels.streaming import streaming
 from study.pso.model import pitch_of
 from study.pso.swarm import Swarm
 
-VARIANTS = ("resident",)
-KNOBS = dict(threads=512, per_sm=2, alone=1024, least=128, stage=1.0, lanes=0, width=0)
+KERNELS = {"resident": resident, "streaming": streaming}
+VARIANTS = tuple(KERNELS)
+ONE_BLOCK = 896  # chunks; a swarm of no more is faster with no barrier between blocks
+FEWEST_CHUNKS = 256  # to a block, where several share a swarm
+NARROW = 64  # chunks; a streamed particle of no more has a lane for each
+WIDEST_HELD = 256  # chunks of a resident particle; one thread has to combine their totals
 
 
 class Launch(NamedTuple):
+    variant: str
     plan: Plan
-    width: int  # coordinates that a lane moves at a time
+    width: int  # coordinates in a chunk
     blocks: int  # to a swarm
     threads: int
     shared: int  # bytes
 
 
-def choose_lanes(chunks: int, share: int, threads: int) -> int:
-    """The band width that takes the fewest turns over a block's share, then the narrowest."""
+def whole_warps(threads: int) -> int:
+    return WARP * blocks_for(threads, WARP)
 
-    def turns(lanes: int) -> float:
-        return blocks_for(chunks, lanes) * blocks_for(share, threads // lanes) + lanes / 256
 
-    return min(range(min(chunks, WARP), min(chunks, threads) + 1), key=turns)
+def share_of(particles: int, chunks: int, swarms: int, device: Device) -> int:
+    """Particles to a block. Blocks that share a swarm must all run at once, and meet slowly."""
+    if particles * chunks <= ONE_BLOCK or not device.cooperative:
+        return particles
+    blocks = min(device.multiprocessors // swarms, blocks_for(particles * chunks, FEWEST_CHUNKS))
+    return blocks_for(particles, max(1, blocks))
+
+
+def choose_lanes(chunks: int, share: int) -> int:
+    """The band that covers a block's share in the fewest turns. Whole warps read whole lines."""
+
+    def cost(lanes: int) -> tuple[int, int]:
+        turns = blocks_for(chunks, lanes) * blocks_for(share, MOST_THREADS // lanes)
+        return turns, abs(lanes - 8 * WARP)
+
+    widths = [*range(WARP, min(chunks, MOST_THREADS + 1), WARP), min(chunks, MOST_THREADS)]
+    return min(widths, key=cost)
+
+
+def resident_threads(chunks: int, share: int) -> int:
+    """Movers, scorers and the warp that holds the election."""
+    return whole_warps(share * chunks) + whole_warps(share) + WARP
+
+
+def can_hold(chunks: int, share: int) -> bool:
+    return chunks <= WIDEST_HELD and resident_threads(chunks, share) <= MOST_THREADS
 
 
 @lru_cache(256)
-def choose_launch(shape: tuple[int, int, int], itemsize: int, totals: int, device: Device) -> Launch:
+def choose_launch(
+    shape: tuple[int, int, int], itemsize: int, totals: int, device: Device, variant: str | None
+) -> Launch:
     """``totals`` is that of a separable objective, or 0 for one that needs the whole point."""
     (swarms, particles, dimensions), pitch = shape, pitch_of(shape[2])
-    K = KNOBS
-    width = K["width"] or min(pitch, 16 // itemsize)
-    chunks = pitch // width
-    room = K["per_sm"] * device.multiprocessors if device.cooperative else 1
-    threads = K["threads"]
-    wanted = 1 if particles * chunks <= K["alone"] else blocks_for(particles * chunks, K["least"])
-    lanes = K["lanes"] or choose_lanes(chunks, blocks_for(particles, min(room, wanted)), threads)
-    share = blocks_for(particles, max(1, min(room // swarms, wanted)))
-    space = int(K["stage"] * (device.shared_per_block // K["per_sm"] - STATIC_SHARED - 1024)) // itemsize
-    stride = (totals * lanes or pitch) | 1
-    if not totals and space // stride < min(share, WARP):
-        stride = 0
-    most = min(MOST_ROWS, threads, space // max(stride, 1))
-    rows = blocks_for(share, blocks_for(share, most))
-    bands = min(threads // lanes, rows)
-    plan = Plan(*map(np.int32, (particles, dimensions, pitch, lanes, bands, share, rows, stride)))
-    threads = WARP * blocks_for(max(lanes * bands, rows), WARP)
-    return Launch(plan, width, blocks_for(particles, share), threads, max(1, rows * stride) * itemsize)
+    width = min(pitch, 16 // itemsize)
+    chunks, share = pitch // width, share_of(particles, pitch // width, swarms, device)
+    # Lanes fix the order of a sum, so they must not depend on the number of swarms.
+    lanes, partials, alone = chunks, chunks, share_of(particles, chunks, 1, device)
+    if chunks > NARROW and not can_hold(chunks, alone):
+        lanes, partials = choose_lanes(chunks, alone), 1
+    stride, room = (
+        (totals * lanes or pitch) | 1,
+        (device.shared_per_block - STATIC_SHARED) // itemsize,
+    )
+    fits = can_hold(chunks, share) and share * stride <= room
+    if variant == "resident" and not fits:
+        raise ValueError(f"variant 'resident' cannot hold {particles} × {dimensions} on this GPU")
+    if fits and variant != "streaming":
+        variant, bands, rows, threads = "resident", share, share, resident_threads(chunks, share)
+    else:
+        if not totals and room // stride < min(share, 2 * WARP):
+            stride = 0  # a tile of so few points would leave too few threads scoring
+        rows = blocks_for(share, blocks_for(share, min(MOST_ROWS, room // max(stride, 1))))
+        bands = min(MOST_THREADS // lanes, rows)
+        variant, threads = "streaming", whole_warps(max(lanes * bands, rows))
+    plan = Plan(
+        *map(np.int32, (particles, dimensions, pitch, lanes, partials, bands, share, rows, stride))
+    )
+    shared = max(1, rows * stride) * itemsize
+    return Launch(variant, plan, width, blocks_for(particles, share), threads, shared)
 
 
 class Engine:
     """Advances swarms that live in device memory."""
 
-    def __init__(self, swarm: Swarm, objective: Any, args: tuple[Any, ...], variant: str | None = None):
+    def __init__(self, swarm: Swarm, objective: Any, args: tuple[Any, ...], variant: str | None):
         totals = objective.totals if isinstance(objective, Separable) else 0
-        self.launch = choose_launch(swarm.shape, swarm.box.itemsize, totals, gpu.current_device())
-        self.swarm, self.kernel, self.variant = swarm, resident(objective, self.launch.width), "resident"
-        self.args = args
+        problem = (swarm.shape, swarm.box.itemsize, totals)
+        self.launch = choose_launch(*problem, gpu.current_device(), variant)
+        self.swarm, self.args, self.variant = swarm, args, self.launch.variant
+        self.kernel = KERNELS[self.variant](objective, self.launch.width)
         self.box, self.seeds = gpu.to_device(swarm.box.ravel()), gpu.to_device(swarm.seeds)
+        self.board = gpu.xp().zeros(4 * swarm.shape[0] * self.launch.blocks, np.int64)
         # About 10¹⁰ values read, counting every array argument once for each particle.
         reads = swarm.shape[2] + sum(getattr(arg, "size", 1) for arg in args)
         work = max(swarm.shape[0] * swarm.shape[1], 4096) * reads
         self.quantum = max(1, min(10**10 // work, 16384 if totals else 1024))
-        posts = 2 * swarm.shape[0] * self.launch.blocks
-        self.posts = gpu.xp().empty(posts, swarm.box.dtype), gpu.xp().empty(posts, np.int32)
 
     def scatter(self) -> None:
-        state, pitch = self.swarm.state, self.swarm.box.shape[1]
-        blocks = blocks_for(state.velocities.size // 2, scatter.THREADS)
-        args = (state, self.box, self.seeds, self.swarm.shape[1], pitch)
+        (swarms, particles, _), pitch = self.swarm.shape, self.swarm.box.shape[1]
+        blocks = blocks_for(swarms * particles * pitch // 2, scatter.THREADS)
+        args = (self.swarm.state, self.box, self.seeds, particles, pitch)
         gpu.launch(scatter.scatter, blocks, scatter.THREADS, *args)
 
     def _arguments(self, begin: int, count: int) -> tuple[Array, tuple[Any, ...]]:
-        swarms, _, size = self.swarm.shape
+        (swarms, _, size), ring = self.swarm.shape, self.swarm.topology == "ring"
         report = gpu.xp().empty((swarms, count + size), self.box.dtype)
-        shared_by_blocks = self.launch.blocks > 1
-        arrivals = gpu.xp().zeros(WARP * swarms, np.int32) if shared_by_blocks else self.posts[1]
-        job = (report, np.int32(begin), np.int32(count), self.swarm.topology == "ring")
-        swarm = (self.swarm.state, self.box, self.seeds, self.launch.plan)
-        return report, (*swarm, (*self.posts, arrivals), job, self.args)
+        job = Job(np.int32(begin), np.int32(begin + count), ring, self.board, report)
+        return report, (self.swarm.state, self.box, self.seeds, self.launch.plan, job, self.args)
 
     def compile(self) -> None:
         args = self._arguments(0, 0)[1]
@@ -97,7 +134,7 @@ class Engine:
 
     def advance(self, begin: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Run iterations from ``begin``. Returns each swarm's best values, and its best point."""
-        (report, args), (_, _, blocks, threads, shared) = self._arguments(begin, count), self.launch
+        (report, args), (*_, blocks, threads, shared) = self._arguments(begin, count), self.launch
         grid = (len(self.seeds), blocks)
         gpu.launch(self.kernel, grid, threads, *args, shared=shared, together=blocks > 1)
         report = gpu.to_host(report)

@@ -1,8 +1,9 @@
 """Constriction PSO for one coordinate or one particle, shared by CPU loops and GPU kernels.
 
-A particle has two rows of ``positions``. One holds its best point, and a move writes to the other.
-An improvement only changes which is which, so nothing is copied, and no move overwrites a point
-that another particle is reading.
+No velocity is stored: it is the present point less the previous one. A particle has three rows of
+``positions``, and its mark says which hold its best, its present and its previous point. A move
+writes one row, which is never the best. An improvement only changes the mark, so nothing is
+copied, and no move overwrites a point that another particle is reading.
 """
 
 import math
@@ -14,10 +15,13 @@ from study.gpu.arrays import Array
 from study.gpu.maths import fma
 
 CHI, C = 0.72984, 2.05  # Bratton and Kennedy (2007)
-BOUNCE = -0.5  # what hitting a wall does to the velocity, as in SPSO 2011
+BOUNCE = -0.5  # what standing on a wall does to the velocity
 WORD = 2.0**-32  # turns a random word into a number between 0 and 1
+WORST = math.inf
 # The rows of a box: the bounds, where particles start, and where the first of them starts.
 LOW, HIGH, START_LOW, START_HIGH, FIRST_LOW, FIRST_HIGH = range(6)
+BEST, PRESENT, PREVIOUS = 0, 2, 4  # where a mark keeps each two-bit number of a row
+FIRST_MARK = 1 << PRESENT  # the start is in row 0, and the point behind it in row 1
 
 inlined = register_jitable(forceinline=True)
 
@@ -25,68 +29,79 @@ inlined = register_jitable(forceinline=True)
 class State(NamedTuple):
     """Flat arrays that hold one or more swarms, end to end."""
 
-    positions: Array  # [particle, 2, pitch]
-    velocities: Array  # [particle, pitch]
+    positions: Array  # [particle, 3, pitch]
     # These two are written to alternate halves, so neighbours read the last iteration's.
     values: Array  # [2, particle]: the objective at the best point
-    marks: Array  # [2, particle]: bit 0 is the row of the best point, bit 1 of the present one
+    marks: Array  # [2, particle]
     leaders: Array  # [swarm]: the row of positions that holds the swarm's best point
 
 
 def pitch_of(dimensions: int) -> int:
-    """The length of a row, padded for wide loads. The padding's bounds pin it to zero."""
-    return 2 if dimensions <= 2 else -(-dimensions // 4) * 4
+    """The length of a row, padded for wide loads and, if long, to whole cache lines.
+
+    The padding's bounds pin it to zero.
+    """
+    unit = 2 if dimensions <= 2 else 4 if dimensions < 512 else 32
+    return -(-dimensions // unit) * unit
 
 
 @inlined
 def start(box: Any, pitch: int, first: bool, j: int, r1: Any, r2: Any) -> Any:
-    """A coordinate's first position, and a velocity of half the way to a random point."""
-    real, j = type(box[0]), j + pitch * LOW
-    at = j + pitch * (FIRST_LOW if first else START_LOW)
+    """A coordinate's first position, and the one behind it.
+
+    The velocity between them is half the way to a random point of the box.
+    """
+    real, at = type(box[0]), j + pitch * (FIRST_LOW if first else START_LOW)
     x = min(fma(real(r1) * real(WORD), box[at + pitch] - box[at], box[at]), box[at + pitch])
     aim = fma(real(r2) * real(WORD), box[j + pitch * HIGH] - box[j], box[j])
-    return x, real(0.5) * (aim - x)
+    return x, fma(real(0.5), x - aim, x)
 
 
 @inlined
-def gains(real: Any, iteration: int) -> Any:
-    """The weights of the old velocity, the pulls and the step. Iteration 0 only evaluates."""
-    if iteration == 0:
-        return real(1), real(0), real(0)
-    return real(CHI), real(CHI * C * WORD), real(1)
+def move(x: Any, before: Any, own: Any, guide: Any, r1: Any, r2: Any, walls: Any, at: int) -> Any:
+    """One coordinate's next position, at iteration ``at``. r1 and r2 are random 32-bit words.
+
+    Iteration 0 steps on to the start, which waits in the place of the previous point.
+    """
+    real, (low, high) = type(x), walls
+    inertia = real(BOUNCE * CHI) if (x == low) | (x == high) else real(CHI)
+    pull = fma(real(r2), guide - x, real(r1) * (own - x))
+    free = x + fma(real(CHI * C * WORD), pull, inertia * (x - before))
+    return min(max(free, low), high) if at else before
 
 
 @inlined
-def move(x: Any, v: Any, own: Any, guide: Any, r1: Any, r2: Any, walls: Any, gain: Any) -> Any:
-    """One coordinate's next position and velocity. r1 and r2 are random 32-bit words."""
-    real, (inertia, pull, step) = type(x), gain
-    v = fma(pull, fma(real(r2), guide - x, real(r1) * (own - x)), inertia * v)
-    free = fma(step, v, x)
-    x = min(max(free, walls[0]), walls[1])
-    return x, v if x == free else real(BOUNCE) * v
+def row_of(i: Any, mark: Any, which: int) -> Any:
+    """The row of positions with particle i's BEST, PRESENT or PREVIOUS point."""
+    return 3 * i + (mark >> which & 3)
 
 
 @inlined
-def ring_guide(values: Any, marks: Any, half: int, first: int, i: int, particles: int) -> Any:
-    """The row with the best point among particle i, of a swarm from ``first``, and its two
-    neighbours. ``half`` is where the last iteration's values and marks begin."""
-    best = i
-    left = i - 1 if i > first else first + particles - 1
-    right = i + 1 if i + 1 < first + particles else first
-    if values[half + left] < values[half + best]:
-        best = left
-    if values[half + right] < values[half + best]:
-        best = right
-    return 2 * best + (marks[half + best] & 1)
+def moved_mark(mark: Any) -> Any:
+    """The mark after a move, which replaces the previous point unless that is the best."""
+    best, present, previous = mark & 3, mark >> PRESENT & 3, mark >> PREVIOUS
+    target = 3 - present - previous if previous == best else previous
+    return best | target << PRESENT | present << PREVIOUS
 
 
 @inlined
 def judge(value: Any, best: Any, mark: Any) -> Any:
-    """A particle's best value and its mark, after a move. NaN never counts as better."""
-    moved_to = 1 - (mark & 1)
+    """A moved particle's best value and its mark. NaN never counts as better."""
     if value < best:
-        return value, 3 * moved_to
-    return best, 2 * moved_to + (mark & 1)
+        return value, mark & ~3 | mark >> PRESENT & 3
+    return best, mark
 
 
-WORST = math.inf
+@inlined
+def ring_guide(values: Any, marks: Any, half: int, first: int, i: int, particles: int) -> Any:
+    """The row with the best point of particle i, in a swarm from ``first``, and its neighbours.
+
+    ``half`` is where the last iteration's values and marks begin.
+    """
+    left = i - 1 if i > first else first + particles - 1
+    right = i + 1 if i + 1 < first + particles else first
+    value, row = values[half + i], row_of(i, marks[half + i], BEST)
+    for other in (left, right):
+        its_value, its_row = values[half + other], row_of(other, marks[half + other], BEST)
+        row, value = (its_row, its_value) if its_value < value else (row, value)
+    return row

@@ -10,14 +10,11 @@ import numpy as np
 
 from study import checks, gpu
 from study.gpu import guests
+from study.gpu.guests import CompileError
 from study.pso.functions import BUILT_IN
 
 KEPT = 64
 _compiled: dict[Any, Any] = {}  # by fingerprint and back end, oldest first
-
-
-class CompileError(TypeError):
-    """The objective is outside the Python that Numba compiles."""
 
 
 def _argument(value: Any) -> Any:
@@ -68,7 +65,9 @@ class BuiltIn:
 
     def require_same(self, result: Any) -> None:
         if result.swarm.objective != self.name:
-            raise ValueError(f"func must be that of the run being resumed: {result.swarm.objective}")
+            raise ValueError(
+                f"func must be that of the run being resumed: {result.swarm.objective}"
+            )
 
 
 class Custom:
@@ -107,7 +106,12 @@ class Custom:
 
     def value_at(self, x: np.ndarray, compiled: float) -> float:
         """What to report for a best point. One that never gave a number is not tried again."""
-        return compiled if compiled == math.inf else self(x)
+        value = compiled if compiled == math.inf else self(x)
+        if compiled == -math.inf and value >= np.finfo(x.dtype).min:
+            raise RuntimeError(
+                f"func failed at {x} once compiled, though it gives {value} in Python"
+            )
+        return value
 
     def require_same(self, result: Any) -> None:
         """A run's best values mean nothing under another function or other data."""
@@ -124,7 +128,7 @@ class Custom:
             engine.compile()
         except Exception as error:  # the compiler's stages share no base class
             side = "GPU" if backend == "cuda" else "CPU"
-            reason = guests.explain(error, self.function)
+            reason = error if type(error) is CompileError else guests.explain(error, self.function)
             raise CompileError(f"func cannot be compiled for the {side}: {reason}") from None
 
     def on(self, backend: str) -> tuple[Any, tuple[Any, ...]]:

@@ -50,13 +50,20 @@ def uniforms(seed: int, iteration: int, particles: Any, dimensions: int) -> Any:
 
 def step(x: Any, v: Any, p: Any, g: Any, r: Any, low: Any, high: Any) -> tuple[Any, Any]:
     """Move towards the particle's best point p and its guide g. A wall stops and reverses it."""
+    v = np.where((x == low) | (x == high), -v / 2, v)
     v = 0.72984 * (v + 2.05 * r[0] * (p - x) + 2.05 * r[1] * (g - x))
-    outside = (x + v < low) | (x + v > high)
-    return np.clip(x + v, low, high), np.where(outside, -v / 2, v)
+    moved = np.clip(x + v, low, high)
+    return moved, moved - x
 
 
 def fly(
-    f: Any, bounds: Any, particles: int, iterations: int, topology: str, seed: int, start: Any = None
+    f: Any,
+    bounds: Any,
+    particles: int,
+    iterations: int,
+    topology: str,
+    seed: int,
+    start: Any = None,
 ) -> Flight:
     """A whole run. ``start`` is the starting box, if it is not the bounds."""
     (low, high), everyone = np.transpose(bounds), np.arange(particles)

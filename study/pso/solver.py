@@ -144,7 +144,11 @@ def minimize(
 def _new_swarm(bounds: Any, start: Any, x0: Any, particles: Any, seed: Any, dtype: Any) -> Swarm:
     box, size = space.box(bounds, start, x0, checks.float_dtype(float if dtype is None else dtype))
     seeds, several = space.seeds(seed)
-    shape = (len(seeds), checks.integer("particles", 50 if particles is None else particles, 2), size)
+    shape = (
+        len(seeds),
+        checks.integer("particles", 50 if particles is None else particles, 2),
+        size,
+    )
     return Swarm(shape, TOPOLOGIES[0], seeds, box, several)
 
 

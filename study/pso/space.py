@@ -49,7 +49,10 @@ def box(bounds: Any, init_bounds: Any, x0: Any, dtype: np.dtype[Any]) -> tuple[n
         x0 = gpu.to_host(checks.array("x0", x0), np.float64)
         x0 = checks.array("x0", np.atleast_1d(x0), ndim=1)
     limits = pairs("bounds", bounds, x0)
-    largest, size = float(np.finfo(dtype).max) * model.WORD / 8, limits.shape[1]  # or a pull overflows
+    largest, size = (
+        float(np.finfo(dtype).max) * model.WORD / 8,
+        limits.shape[1],
+    )  # or a pull overflows
     fits = abs(limits).max(axis=0) <= largest
     _require("bounds", limits.T, fits, f"is too wide: {dtype} allows ±{largest:.0e}")
     rows = np.zeros((3, 2, model.pitch_of(size)), dtype)

@@ -7,13 +7,13 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.pso.model import State, pitch_of
+from study.pso.model import BEST, PRESENT, PREVIOUS, State, pitch_of, row_of
 
 
 def layout(shape: tuple[int, int, int], dtype: Any) -> list[tuple[int, Any]]:
     """The length and the type of each of a state's arrays."""
     swarms, everyone, pitch = shape[0], shape[0] * shape[1], pitch_of(shape[2])
-    reals = [(length, dtype) for length in (2 * everyone * pitch, everyone * pitch, 2 * everyone)]
+    reals = [(3 * everyone * pitch, dtype), (2 * everyone, dtype)]
     return [*reals, (2 * everyone, np.int32), (swarms, np.int32)]
 
 
@@ -49,31 +49,32 @@ class Swarm:
         table = self.state.positions.reshape(-1, self.box.shape[1])
         return table.take(rows, axis=0)[:, : self.shape[2]]
 
-    def _latest(self, halves: Array) -> Array:
-        return halves.reshape(2, -1)[(self.iteration + 1) % 2]
+    def _latest(self, halves: Array) -> np.ndarray:
+        return gpu.to_host(halves.reshape(2, -1)[(self.iteration + 1) % 2])
 
-    def _shown(self, values: Array) -> np.ndarray:
-        leading = self.shape[:2] if self.several else self.shape[1:2]
-        return gpu.to_host(values).reshape(*leading, *values.shape[1:]).copy()
+    def _shown(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(*self.shape[not self.several : 2], *values.shape[1:])
 
-    def _marked(self, bit: int) -> np.ndarray:
+    def marked(self, which: int, particles: Any = slice(None)) -> np.ndarray:
+        """The BEST, PRESENT or PREVIOUS points of some particles, counted through all swarms."""
         marks = self._latest(self.state.marks)
-        rows = 2 * gpu.namespace(marks).arange(len(marks)) + (marks >> bit & 1)
-        return self._shown(self.points(rows))
+        rows = row_of(np.arange(len(marks)), marks, which)[particles]
+        return gpu.to_host(self.points(gpu.like(rows, self.state.marks)))
 
     @property
     def positions(self) -> np.ndarray:
-        return self._marked(1)
+        return self._shown(self.marked(PRESENT))
 
     @property
     def velocities(self) -> np.ndarray:
-        return self._shown(self.state.velocities.reshape(-1, self.box.shape[1])[:, : self.shape[2]])
+        """Each particle's last step."""
+        return self._shown(self.marked(PRESENT) - self.marked(PREVIOUS))
 
     @property
     def best_positions(self) -> np.ndarray:
         """Each particle's best point so far."""
-        return self._marked(0)
+        return self._shown(self.marked(BEST))
 
     @property
     def best_values(self) -> np.ndarray:
-        return self._shown(self._latest(self.state.values))
+        return self._shown(self._latest(self.state.values).copy())

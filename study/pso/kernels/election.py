@@ -5,53 +5,81 @@ from typing import Any
 from numba import cuda, int32, uint32
 
 from study import gpu
-from study.gpu.arrival import arrive
-from study.gpu.memory import observe
+from study.gpu.posts import acquire, glance, post
 from study.gpu.warp import ALL_LANES, WARP
+from study.pso.kernels.chunks import Job
 from study.pso.model import WORST, inlined
 
 NOBODY = 2**31 - 1
-AT_ONCE = 3
+AT_ONCE = 5  # posts that a lane reads in one trip to the L2 cache
 
 
 @inlined
-def better(value: Any, row: Any, other: Any, its_row: Any) -> Any:
+def better(one: Any, value: Any, row: Any) -> Any:
     """The lower of two candidates. Ties go to the earlier row, so the order does not matter."""
-    wins = (other < value) | ((other == value) & (its_row < row))
-    return (other if wins else value), (its_row if wins else row)
+    wins = (value < one[0]) | ((value == one[0]) & (row < one[1]))
+    return (value if wins else one[0]), int32(row if wins else one[1])
 
 
 @gpu.inlined
-def least(values: Any, rows: Any, first: int, count: int) -> Any:
-    """The best of ``count`` candidates, for every lane of a warp."""
-    value, row = type(values[0])(WORST), int32(NOBODY)
-    begin = int32(cuda.laneid)
-    while begin < count:
-        for k in range(AT_ONCE):  # with no branch, so that the loads overlap
-            at = uint32(first + min(int32(begin + WARP * k), int32(count - 1)))
-            value, row = better(value, row, values[at], rows[at])
-        begin = int32(begin + WARP * AT_ONCE)
+def best_of_warp(best: Any) -> Any:
     for step in range(5):
-        other = cuda.shfl_xor_sync(ALL_LANES, value, 1 << step)
-        value, row = better(value, row, other, cuda.shfl_xor_sync(ALL_LANES, row, 1 << step))
-    return value, row
+        value = cuda.shfl_xor_sync(ALL_LANES, best[0], 1 << step)
+        best = better(best, value, cuda.shfl_xor_sync(ALL_LANES, best[1], 1 << step))
+    return best
 
 
 @gpu.inlined
-def elect(values: Any, rows: Any, count: int, board: Any, turn: int) -> Any:
-    """One warp posts its block's best, waits for the swarm's other blocks, and reads theirs."""
-    value, row = least(values, rows, 0, count)
-    blocks, swarm = cuda.gridDim.y, cuda.blockIdx.x
+def gather(board: Any, first: int, last: int, stamp: int, best: Any) -> Any:
+    """Wait until these posts bear the stamp. A lane reads several at once, and keeps its best."""
+    at = int32(first + cuda.laneid)
+    while at <= last:
+        found, ready = best, True
+        if last - first >= WARP:
+            for k in range(1, AT_ONCE):
+                value, row, seen = glance(board, min(int32(at + k * WARP), last), best[0])
+                found, ready = better(found, value, row), ready & (seen == stamp)
+        value, row, seen = acquire(board, at, best[0])
+        if ready & (seen == stamp):
+            best, at = better(found, value, row), int32(at + AT_ONCE * WARP)
+    return best
+
+
+@gpu.inlined
+def elect(values: Any, rows: Any, count: int, job: Job, iteration: int) -> Any:
+    """The swarm's best value and row, found by one warp of each of its blocks.
+
+    The warp posts the best of its block's ``count`` candidates, and waits for the other blocks'.
+    """
+    best, at = (type(values[0])(WORST), int32(NOBODY)), int32(cuda.laneid)
+    while at < count:
+        for k in range(2):
+            slot = uint32(min(int32(at + k * WARP), int32(count - 1)))
+            best = better(best, values[slot], rows[slot])
+        at = int32(at + 2 * WARP)
+    best, blocks, board = best_of_warp(best), int32(cuda.gridDim.y), job.board
     if blocks > 1:
-        posted_values, posted_rows, arrivals = board
         # Two boards, used in turn: a fast block may post again while a slow one still reads.
-        first = (2 * swarm + (turn & 1)) * blocks
+        first, stamp = int32((2 * cuda.blockIdx.x + (iteration & 1)) * blocks), int32(iteration + 1)
         if cuda.laneid == 0:
-            mine = uint32(first + cuda.blockIdx.y)
-            posted_values[mine], posted_rows[mine] = value, row
-            arrive(arrivals, WARP * swarm)  # a cache line to each swarm
-            while observe(arrivals, WARP * swarm) < blocks * (turn + 1):
-                pass
-        cuda.syncwarp(ALL_LANES)
-        value, row = least(posted_values, posted_rows, first, blocks)
-    return value, row
+            post(board, int32(first + cuda.blockIdx.y), best[0], best[1], stamp)
+        best = best_of_warp(gather(board, first, int32(first + blocks - 1), stamp, best))
+    return best
+
+
+@gpu.inlined
+def announce(best: Any, leader: Any, leaders: Any, job: Job, iteration: int) -> None:
+    """Tell the block who leads. The swarm's first block also tells the host."""
+    if cuda.laneid == 0:
+        leader[0], swarm = best[1], uint32(cuda.blockIdx.x)
+        if cuda.blockIdx.y == 0:
+            job.report[swarm, uint32(iteration - job.begin)], leaders[swarm] = best
+
+
+@gpu.inlined
+def report_point(positions: Any, leader: Any, plan: Any, report: Any) -> None:
+    """After its values, the report holds the swarm's best point, so the host reads back once."""
+    cuda.syncthreads()
+    size = plan.dimensions if cuda.blockIdx.y == 0 else 0
+    for j in range(cuda.threadIdx.x, size, cuda.blockDim.x):
+        report[cuda.blockIdx.x, j - size] = positions[leader[0] * plan.pitch + j]

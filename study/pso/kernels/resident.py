@@ -1,153 +1,149 @@
-"""Any number of iterations, of any number of swarms, in one launch.
+"""All iterations in one launch, for swarms small enough to stay in the GPU's registers.
 
-A swarm belongs to one or more blocks, and a block works through its share of the particles a tile
-at a time. To move a tile, the block forms ``bands`` of ``lanes`` threads: a band takes a particle,
-and a lane a few adjacent coordinates. To score it, each particle gets one thread.
+Here an iteration is a chain of latencies, so each warp has one job. A mover holds one chunk of one
+particle, a scorer judges one particle, and the last warp holds the election. All three meet after
+the move, after the scoring and after the election.
 """
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from numba import cuda, int32, uint32
 
 from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.memory import wide_load, wide_store
-from study.gpu.products import wide_product
+from study.gpu.posts import meet, release
 from study.gpu.warp import WARP
-from study.pso.functions import Separable
-from study.pso.kernels.election import NOBODY, better, elect
-from study.pso.kernels.scoring import by_point, by_terms
-from study.pso.model import HIGH, WORST, State, gains, judge, move, ring_guide
-from study.pso.philox import draw
-
-MOST_THREADS, MOST_ROWS = 1024, 512
-STATIC_SHARED = 20 * MOST_ROWS + 64  # bytes, at most
-
-
-class Plan(NamedTuple):
-    """How the kernel covers a swarm."""
-
-    particles: Any
-    dimensions: Any
-    pitch: Any
-    lanes: Any
-    bands: Any
-    share: Any  # particles to a block
-    rows: Any  # particles to a tile
-    stride: Any  # of the rows of shared memory; odd, so that scoring threads use different banks
+from study.pso.kernels.chunks import (
+    MOST_ROWS,
+    MOST_THREADS,
+    Job,
+    Plan,
+    band_and_lane,
+    chunks_of,
+    index,
+)
+from study.pso.kernels.election import announce, elect, report_point
+from study.pso.kernels.scoring import scoring
+from study.pso.model import (
+    BEST,
+    HIGH,
+    PRESENT,
+    PREVIOUS,
+    State,
+    judge,
+    moved_mark,
+    ring_guide,
+    row_of,
+)
 
 
 @gpu.inlined
-def move_pair(k: int, x: Any, v: Any, own: Any, guide: Any, r: Any, walls: Any, gain: Any) -> Any:
-    """Coordinates k and k + 1 of those a lane has loaded, which share one draw."""
-    (low, high), n = walls, k + 1
-    x0, v0 = move(x[k], v[k], own[k], guide[k], r[0], r[1], (low[k], high[k]), gain)
-    x1, v1 = move(x[n], v[n], own[n], guide[n], r[2], r[3], (low[n], high[n]), gain)
-    return (x0, x1), (v0, v1)
+def half_for(iteration: int, plan: Plan) -> Any:
+    """Where the values and marks that this iteration reads begin."""
+    return int32((iteration & 1) * cuda.gridDim.x * plan.particles)
 
 
 def mover(width: int, keep: Kernel) -> Kernel:
-    """A device function that moves a tile, ``width`` coordinates to a lane at a time."""
-    load = wide_load(width)
+    load, (draw_chunk, move_chunk, _) = wide_load(width), chunks_of(width)
 
     @gpu.inlined
-    def move_tile(state: State, box: Any, plan: Plan, tile: Any, stage: Any, clock: Any) -> None:
-        (first, count, places, guides, leader), (seed, iteration, ring) = tile, clock
-        band, lane = divmod(uint32(cuda.threadIdx.x), uint32(plan.lanes))
-        gain, pitch, positions = gains(type(box[0]), iteration), uint32(plan.pitch), state.positions
-        origin = cuda.blockIdx.x * plan.particles
-        j = uint32(width * lane)
-        while j < pitch:
-            walls = load(box, j), load(box, j + HIGH * plan.pitch)
-            turn = int32(band if band < plan.bands else count)
-            while turn < count:
-                # Odd iterations go backwards, and start on what the L2 cache still holds.
-                row = uint32(count - 1 - turn if iteration & 1 else turn)
-                i, mark = uint32(first + row), uint32(places[row])
-                best, here = uint32(2 * i + (mark & 1)), uint32(2 * i + (mark >> 1))
-                x, v = load(positions, wide_product(here, pitch) + j), load(state.velocities, wide_product(i, pitch) + j)
-                own = load(positions, wide_product(best, pitch) + j)
-                guide = load(positions, wide_product(guides[row] if ring else leader, pitch) + j)
-                r = draw(seed, iteration, i - origin, j >> 1)
-                xs, vs = move_pair(0, x, v, own, guide, r, walls, gain)
-                if width == 4:
-                    r = draw(seed, iteration, i - origin, (j >> 1) + 1)
-                    more = move_pair(2, x, v, own, guide, r, walls, gain)
-                    moved, speeds = xs + more[0], vs + more[1]
-                else:
-                    moved, speeds = xs, vs
-                wide_store(positions, wide_product(best ^ 1, pitch) + j, moved)
-                wide_store(state.velocities, wide_product(i, pitch) + j, speeds)
-                keep(stage, int32(row * plan.stride), int32(lane), int32(j), moved, plan)
-                turn = int32(turn + plan.bands)
-            j = uint32(j + width * plan.lanes)
+    def run(state: State, box: Any, seed: int, plan: Plan, job: Job, block: Any) -> None:
+        (first, count, stage, _, _, marks, leader), positions = block, state.positions
+        band, lane = band_and_lane(plan)
+        slot, j = uint32(min(band, count - 1)), uint32(width * lane)
+        i, origin = int32(first + slot), int32(cuda.blockIdx.x * plan.particles)
+        mark = state.marks[half_for(job.begin, plan) + i]
+        x = load(positions, index(row_of(i, mark, PRESENT), j, plan))
+        before = load(positions, index(row_of(i, mark, PREVIOUS), j, plan))
+        own = load(positions, index(row_of(i, mark, BEST), j, plan))
+        walls = load(box, j), load(box, index(HIGH, j, plan))
+        iteration, r = job.begin, draw_chunk(seed, job.begin, i - origin, j)
+        guide, held = own, int32(-1)
+        while iteration < job.end:
+            if band < count:
+                guiding = leader[0]
+                if job.ring:
+                    last = (state.values, state.marks, half_for(iteration, plan))
+                    guiding = ring_guide(*last, origin, i, plan.particles)
+                if guiding != held:  # a row does not change while it stays a best point
+                    guide, held = load(positions, index(guiding, j, plan)), int32(guiding)
+                x, before = move_chunk((x, before, own, guide), r, walls, iteration), x
+                wide_store(positions, index(row_of(i, moved_mark(mark), PRESENT), j, plan), x)
+                keep(stage, int32(slot * plan.stride), lane, int32(j), x, plan)
+            meet()
+            meet()
+            mark, iteration = marks[slot], int32(iteration + 1)
+            own = x if row_of(0, mark, BEST) == row_of(0, mark, PRESENT) else own
+            r = draw_chunk(seed, iteration, i - origin, j)  # while the election goes on
+            meet()
 
-    return move_tile
+    return run
+
+
+def scorer(score: Kernel) -> Kernel:
+    @gpu.inlined
+    def run(state: State, plan: Plan, job: Job, block: Any, slot: int, args: Any) -> None:
+        first, count, stage, values, rows, marks, _ = block
+        i, iteration = int32(first + min(int32(slot), count - 1)), job.begin
+        at = half_for(iteration, plan) + i
+        record, mark = state.values[at], state.marks[at]
+        while iteration < job.end:
+            mark, iteration = int32(moved_mark(mark)), int32(iteration + 1)
+            meet()
+            if slot < count:
+                value = score(stage, slot, state.positions, row_of(i, mark, PRESENT), plan, args)
+                record, mark = judge(value, record, mark)
+                values[slot], rows[slot], marks[slot] = record, row_of(i, mark, BEST), mark
+                new = uint32(half_for(iteration, plan) + i)
+                state.values[new], state.marks[new] = record, mark
+            meet()
+            meet()
+
+    return run
+
+
+@gpu.inlined
+def hold_elections(state: State, plan: Plan, job: Job, block: Any) -> None:
+    (_, count, _, values, rows, _, leader), iteration = block, job.begin
+    while iteration < job.end:
+        meet()
+        if cuda.gridDim.y > 1 and not job.ring:
+            release()  # other blocks only read positions, so this need not wait for the scores
+        meet()
+        if cuda.gridDim.y > 1 and job.ring:
+            release()
+        announce(elect(values, rows, count, job, iteration), leader, state.leaders, job, iteration)
+        iteration = int32(iteration + 1)
+        meet()
 
 
 @lru_cache(64)
 def resident(objective: Any, width: int) -> Kernel:
-    """The kernel for one objective. Its grid is swarms × blocks to a swarm."""
-    keep, score = by_terms(objective) if isinstance(objective, Separable) else by_point(objective)
-    move_tile = mover(width, keep)
+    keep, _, score = scoring(objective)
+    move_particles, score_particles = mover(width, keep), scorer(score)
 
     @gpu.kernel(launch_bounds=(MOST_THREADS, 1))
-    def run(
-        state: State, box: Any, seeds: Any, plan: Plan, board: Any, job: Any, args: Any
-    ) -> None:
-        report, begin, iterations, ring = job
+    def run(state: State, box: Any, seeds: Any, plan: Plan, job: Job, args: Any) -> None:
         stage = cuda.shared.array(0, box.dtype)
-        places = cuda.shared.array(MOST_ROWS, int32)
-        guides = cuda.shared.array(MOST_ROWS, int32)
         values = cuda.shared.array(MOST_ROWS, box.dtype)
         rows = cuda.shared.array(MOST_ROWS, int32)
+        marks = cuda.shared.array(MOST_ROWS, int32)
         leader = cuda.shared.array(1, int32)
-        thread, swarm = int32(cuda.threadIdx.x), cuda.blockIdx.x
-        origin, everyone = int32(swarm * plan.particles), cuda.gridDim.x * plan.particles
-        mine = int32(cuda.blockIdx.y * plan.share)
-        share = int32(min(plan.share, plan.particles - mine))
-        tiles, seed = int32((share + plan.rows - 1) // plan.rows), seeds[swarm]
+        thread, swarm, skipped = cuda.threadIdx.x, cuda.blockIdx.x, cuda.blockIdx.y * plan.share
+        first, count = swarm * plan.particles + skipped, min(plan.share, plan.particles - skipped)
+        block = (int32(first), int32(count), stage, values, rows, marks, leader)
+        movers = (plan.lanes * plan.share + WARP - 1) // WARP * WARP
         if thread == 0:
             leader[0] = state.leaders[swarm]
-
-        for turn in range(iterations):
-            iteration = int32(begin + turn)
-            old, new = (0, everyone) if iteration & 1 == 0 else (everyone, 0)
-            lowest, its_row = type(box[0])(WORST), int32(NOBODY)
-            for k in range(tiles):
-                skipped = int32((tiles - 1 - k if iteration & 1 else k) * plan.rows)
-                first, count = int32(origin + mine + skipped), int32(min(plan.rows, share - skipped))
-                i = uint32(first + thread)
-                if thread < count:
-                    places[thread] = state.marks[uint32(old + i)]
-                    if ring:
-                        last = (state.values, state.marks, old)
-                        guides[thread] = ring_guide(*last, origin, int32(i), plan.particles)
-                cuda.syncthreads()  # every band needs these, and the leader
-                tile = (first, count, places, guides, leader[0])
-                move_tile(state, box, plan, tile, stage, (seed, iteration, ring))
-                cuda.syncthreads()  # a particle's coordinates come from many threads
-                if thread < count:
-                    best, mark = state.values[uint32(old + i)], places[thread]
-                    at, row = int32(thread * plan.stride), int32(2 * i + 1 - (mark & 1))
-                    best, now = judge(score(stage, at, state.positions, row, plan, args), best, mark)
-                    state.values[uint32(new + i)], state.marks[uint32(new + i)] = best, now
-                    lowest, its_row = better(lowest, its_row, best, int32(2 * i + (now & 1)))
-            if thread < plan.rows:
-                values[thread], rows[thread] = lowest, its_row
-            cuda.syncthreads()
-            if thread >= cuda.blockDim.x - WARP:  # the others meanwhile start the next tile
-                lowest, its_row = elect(values, rows, plan.rows, board, turn)
-                if cuda.laneid == 0:
-                    leader[0] = its_row
-                    if mine == 0:
-                        report[swarm, turn], state.leaders[swarm] = lowest, its_row
-            if ring and cuda.gridDim.y > 1:
-                cuda.syncthreads()  # a neighbour may belong to another block
-
         cuda.syncthreads()
-        for j in range(thread, plan.dimensions if mine == 0 else 0, cuda.blockDim.x):
-            report[swarm, iterations + j] = state.positions[leader[0] * plan.pitch + j]
+        if thread < movers:
+            move_particles(state, box, seeds[swarm], plan, job, block)
+        elif thread < cuda.blockDim.x - WARP:
+            score_particles(state, plan, job, block, uint32(thread - movers), args)
+        else:
+            hold_elections(state, plan, job, block)
+        report_point(state.positions, leader, plan, job.report)
 
     return run

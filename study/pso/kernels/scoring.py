@@ -1,59 +1,97 @@
 """The two ways from moved coordinates to a value, both through a row of shared memory.
 
-``keep`` runs in the thread that moved a few coordinates. After a barrier, ``score`` runs in one
-thread for each particle.
+``keep`` runs in the thread that moved a chunk. After a barrier, ``condense`` runs in the whole
+block, and ``score`` in one thread for each particle.
 """
 
-from functools import cache
 from typing import Any
 
-from numba import uint32
+from numba import cuda, int32, uint32
 
 from study import gpu
+from study.gpu.warp import ALL_LANES, WARP
 from study.pso.functions import Separable
+from study.pso.kernels.chunks import Plan
 
 
-@cache
 def by_terms(objective: Separable) -> Any:
     """Each lane leaves its own totals in the row, and the scoring thread combines them."""
     terms, totals, join, finish = objective
 
     @gpu.inlined
-    def keep(stage: Any, at: int, lane: int, j: int, xs: Any, plan: Any) -> None:
+    def keep(stage: Any, at: int, lane: int, j: int, xs: Any, plan: Plan) -> None:
         a, b = terms(xs[0], j)
         for k in range(1, len(xs)):
             more = terms(xs[k], j + k)
             a, b = a + more[0], join(b, more[1])
         here, second = uint32(at + lane), uint32(at + lane + plan.lanes)
-        is_first = j == lane * len(xs)
+        is_first = j == int32(lane * len(xs))
         stage[here] = a if is_first else stage[here] + a
         if totals == 2:
             stage[second] = b if is_first else join(stage[second], b)
 
     @gpu.inlined
-    def score(stage: Any, at: int, positions: Any, row: int, plan: Any, args: Any) -> Any:
-        a = b = type(stage[0])(0)
-        for lane in range(plan.lanes):
-            a += stage[uint32(at + lane)]
-            if totals == 2:
-                b = join(b, stage[uint32(at + lane + plan.lanes)])
+    def combine(stage: Any, at: int, stop: int, step: int, plan: Plan) -> Any:
+        a = b = zero = type(stage[0])(0)
+        while at < stop:
+            for k in range(8):  # with no branch, so that the loads overlap
+                here = int32(at + k * step)
+                safe = uint32(min(here, int32(stop - 1)))
+                one, other = stage[safe], stage[uint32(safe + (totals - 1) * plan.lanes)]
+                a, b = a + (one if here < stop else zero), join(b, other if here < stop else zero)
+            at = int32(at + 8 * step)
+        return a, b
+
+    @gpu.inlined
+    def condense(stage: Any, count: int, plan: Plan) -> None:
+        """A wide row would take one thread too long, so a warp first combines it."""
+        if plan.partials < plan.lanes:
+            slot = int32(cuda.threadIdx.x // WARP)
+            while slot < count:
+                at = int32(slot * plan.stride)
+                a, b = combine(stage, int32(at + cuda.laneid), int32(at + plan.lanes), WARP, plan)
+                for step in range(5):
+                    a += cuda.shfl_xor_sync(ALL_LANES, a, 1 << step)
+                    if totals == 2:
+                        b = join(b, cuda.shfl_xor_sync(ALL_LANES, b, 1 << step))
+                if cuda.laneid == 0:
+                    stage[at] = a
+                    if totals == 2:
+                        stage[at + plan.lanes] = b
+                slot = int32(slot + cuda.blockDim.x // WARP)
+            cuda.syncthreads()
+
+    @gpu.inlined
+    def score(stage: Any, slot: int, positions: Any, row: int, plan: Plan, args: Any) -> Any:
+        at = int32(slot * plan.stride)
+        a, b = combine(stage, at, int32(at + plan.partials), 1, plan)
         return finish(a, b, plan.dimensions)
 
-    return keep, score
+    return keep, condense, score
 
 
 def by_point(objective: Any) -> Any:
     """The row receives the point itself. One too long for it is read from global memory."""
 
     @gpu.inlined
-    def keep(stage: Any, at: int, lane: int, j: int, xs: Any, plan: Any) -> None:
+    def keep(stage: Any, at: int, lane: int, j: int, xs: Any, plan: Plan) -> None:
         if plan.stride:
             for k in range(len(xs)):
                 stage[uint32(at + j) + uint32(k)] = xs[k]
 
     @gpu.inlined
-    def score(stage: Any, at: int, positions: Any, row: int, plan: Any, args: Any) -> Any:
-        source, begin = (stage, at) if plan.stride else (positions, row * plan.pitch)
+    def condense(stage: Any, count: int, plan: Plan) -> None:
+        """A point cannot be."""
+
+    @gpu.inlined
+    def score(stage: Any, slot: int, positions: Any, row: int, plan: Plan, args: Any) -> Any:
+        source = stage if plan.stride else positions
+        begin = slot * plan.stride if plan.stride else row * plan.pitch
         return objective(source[begin : begin + plan.dimensions], args)
 
-    return keep, score
+    return keep, condense, score
+
+
+def scoring(objective: Any) -> Any:
+    """The device functions ``keep``, ``condense`` and ``score`` for an objective."""
+    return by_terms(objective) if isinstance(objective, Separable) else by_point(objective)

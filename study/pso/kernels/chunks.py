@@ -1,0 +1,86 @@
+"""What both kernels do with a chunk: the two or four adjacent coordinates of one 16-byte load."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from numba import cuda, int32, uint32
+
+from study import gpu
+from study.gpu.products import wide_product
+from study.pso.model import inlined, move
+from study.pso.philox import draw
+
+MOST_THREADS, MOST_ROWS = 1024, 512
+STATIC_SHARED = 20 * MOST_ROWS + 64  # bytes, at most
+
+
+class Plan(NamedTuple):
+    """How a kernel covers a swarm. Its grid is swarms × blocks to a swarm."""
+
+    particles: Any
+    dimensions: Any
+    pitch: Any
+    lanes: Any  # threads to a particle
+    partials: Any  # totals that a scoring thread combines: a lane's each, or 1 if condensed
+    bands: Any  # particles that a block moves at once
+    share: Any  # particles to a block
+    rows: Any  # particles that a block scores at once
+    stride: Any  # of the rows of shared memory; odd, so that scoring threads use different banks
+
+
+class Job(NamedTuple):
+    """What one launch does."""
+
+    begin: Any  # its first iteration
+    end: Any  # the one after its last
+    ring: bool
+    board: Any  # where blocks post their best particles
+    report: Any  # [swarm]: the best value after each iteration, and then the best point
+
+
+@inlined
+def index(row: Any, j: Any, plan: Plan) -> Any:
+    """Where coordinate j of a row is. A large swarm needs all 64 bits."""
+    return wide_product(row, plan.pitch) + uint32(j)
+
+
+@gpu.inlined
+def band_and_lane(plan: Plan) -> Any:
+    band, lane = divmod(uint32(cuda.threadIdx.x), uint32(plan.lanes))
+    return int32(band), int32(lane)
+
+
+@gpu.inlined
+def move_pair(k: int, points: Any, r: Any, walls: Any, iteration: int) -> Any:
+    """Coordinates k and k + 1 of a chunk, which share one draw."""
+    (x, before, own, guide), (low, high), n = points, walls, k + 1
+    return (
+        move(x[k], before[k], own[k], guide[k], r[0], r[1], (low[k], high[k]), iteration),
+        move(x[n], before[n], own[n], guide[n], r[2], r[3], (low[n], high[n]), iteration),
+    )
+
+
+@cache
+def chunks_of(width: int) -> Any:
+    """Device functions that draw a chunk's random words, move it, and read an unaligned one."""
+
+    @gpu.inlined
+    def draw_chunk(seed: int, iteration: int, particle: int, j: int) -> Any:
+        first = draw(seed, iteration, particle, j >> 1)
+        return first, draw(seed, iteration, particle, (j >> 1) + 1) if width == 4 else first
+
+    @gpu.inlined
+    def move_chunk(points: Any, r: Any, walls: Any, iteration: int) -> Any:
+        first = move_pair(0, points, r[0], walls, iteration)
+        if width == 4:
+            return first + move_pair(2, points, r[1], walls, iteration)
+        return first
+
+    @gpu.inlined
+    def recall(stage: Any, at: int) -> Any:
+        first = stage[at], stage[at + uint32(1)]
+        if width == 4:
+            return first + (stage[at + uint32(2)], stage[at + uint32(3)])
+        return first
+
+    return draw_chunk, move_chunk, recall

@@ -1,0 +1,62 @@
+"""Objectives as users write them. Each takes a point of at least three coordinates."""
+
+import math
+from math import cos
+
+import numpy as np
+
+TARGET = np.array([0.5, -1.0, 2.0, 0.25, 1.5])
+
+
+def loop(x):
+    total = 0.0
+    for value in x:
+        total += value * value - 10 * math.cos(2 * math.pi * value) + 10
+    return total
+
+
+def rastrigin(x):
+    return 10 * len(x) + np.sum(x**2 - 10 * np.cos(2 * np.pi * x))
+
+
+def slices(x):
+    valley = np.sum(100.0 * (x[1:] - x[:-1] ** 2.0) ** 2 + (1 - x[:-1]) ** 2)
+    return valley + (x[::-2] * x[:1]).sum() + np.sum(x[9:]) + x[-1] + (x**3)[1]
+
+
+def reductions(x):
+    griewank = np.prod(np.cos(x / np.sqrt(np.arange(1, x.size + 1))))
+    spread = np.mean((x - x.mean()) ** 2) + abs(x).max() + np.min(-x) + np.linalg.norm(x - TARGET)
+    return griewank + spread + np.dot(x, np.arange(x.shape[0]) * 1.0) + sum(x) + x @ x
+
+
+def elementwise(x):
+    kinks = np.where((x > 0) & (x < 1), np.sin(x), np.maximum(x, -1)) + np.clip(x, -0.5, 0.5)
+    return np.sum(kinks + np.floor(x) + np.tanh(x) + np.log(1 + np.square(x)) + np.abs(x) + 2**x)
+
+
+def ripple(value):
+    return cos(value) + np.exp(-value) + math.sin(value)
+
+
+def scalars(x, weight=2.0):
+    a, b, c = x[:3]
+    total = ripple(a) + weight * np.sqrt(np.abs(b)) + max(b, c)
+    for i, value in enumerate(x):
+        total += i * value + x[i] ** 2
+    return total
+
+
+def misfit(x, t, y):
+    return np.sum((x[0] * np.exp(-x[1] * t) + x[2] - y) ** 2)
+
+
+TIMES = np.linspace(0, 4, 40)
+DECAY = (TIMES, 2.5 * np.exp(-1.3 * TIMES) + 0.5)
+ON_THE_GPU = [(f, ()) for f in (loop, rastrigin, slices, reductions, elementwise)]
+ON_THE_GPU += [(scalars, (3.0,)), (misfit, DECAY)]
+
+
+def sorts(x):
+    ordered = np.sort(x)
+    return ordered[0] ** 2 + ordered[-1] ** 2

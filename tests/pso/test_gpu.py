@@ -1,0 +1,101 @@
+import math
+import warnings
+
+import numpy as np
+import objectives
+import pytest
+from numba import cuda
+
+from study import gpu, pso
+from study.gpu import guests
+from study.pso import quality
+
+pytestmark = pytest.mark.gpu
+BOX = [(-5.12, 5.12)] * 30
+
+
+@pytest.mark.parametrize("topology", ["ring", "global"])
+@pytest.mark.parametrize(
+    "size", [(50, 30), (1024, 30), (3001, 101), (50, 400), (70, 2500), (200_000, 3)]
+)
+def test_sizes(error_after, size, topology):
+    assert error_after("ackley", *size, 2, topology, backend="cuda") < 1e-11
+
+
+@pytest.mark.parametrize("size", [(1024, 30), (80_000, 10), (300, 20_000)])
+def test_whole_points_in_shared_and_in_global_memory(error_after, size):
+    assert error_after("rosenbrock", *size, 2, backend="cuda") < 1e-11
+
+
+def test_everyday_numpy_gives_what_python_does():
+    points = np.random.default_rng(0).uniform(-2, 2, (32, 5))
+    for func, args in objectives.ON_THE_GPU:
+        call = guests.guarded(func, "cuda")
+
+        @cuda.jit
+        def evaluate(points, values, args):
+            values[cuda.threadIdx.x] = call(points[cuda.threadIdx.x], args)  # noqa: B023
+
+        values, given = gpu.xp().zeros(32), [gpu.to_device(a) if np.ndim(a) else a for a in args]
+        gpu.launch(evaluate, 1, 32, gpu.to_device(points), values, tuple(given))
+        expected = [func(x, *args) for x in points]
+        np.testing.assert_allclose(values.get(), expected, rtol=1e-12, err_msg=func.__name__)
+
+
+def test_everyday_numpy_in_float32(error_after):
+    assert error_after(objectives.rastrigin, 50, 30, backend="cuda", dtype=np.float32) < 1e-4
+
+
+@pytest.mark.parametrize("topology", ["ring", "global"])
+@pytest.mark.parametrize("particles", [50, 1024, 40_000])
+def test_long_runs_repeat_and_resume_to_the_bit(particles, topology):
+    options = {"particles": particles, "topology": topology, "seed": 3}
+    whole = pso.minimize("ackley", BOX, maxiter=700, **options)
+    part = pso.minimize("ackley", BOX, maxiter=333, variant="streaming", **options)
+    rest = pso.minimize("ackley", BOX, maxiter=367, resume=part)
+    assert np.array_equal(whole.history, rest.history)
+    assert np.array_equal(whole.swarm.positions, rest.swarm.positions)
+
+
+@pytest.mark.parametrize(("swarms", "particles"), [(700, 50), (3, 1024)])
+def test_each_of_many_swarms_is_its_own_run(swarms, particles):
+    many = pso.minimize("ackley", BOX, particles=particles, maxiter=100, seed=range(swarms))
+    one = pso.minimize("ackley", BOX, particles=particles, maxiter=100, seed=swarms - 1)
+    assert np.array_equal(many.history[-1], one.history) and np.array_equal(many.x[-1], one.x)
+
+
+@pytest.mark.parametrize("limit", [{"cooperative": False}, {"shared_per_block": 64 << 10}])
+def test_smaller_cards(error_after, limit):
+    with gpu.limited(multiprocessors=7, **limit):
+        for func in ("ackley", "rosenbrock"):
+            assert error_after(func, 3000, 40, 2, backend="cuda") < 1e-11
+
+
+def test_a_curve_is_fitted_to_device_data():
+    box, data = gpu.to_device([(0.0, 5.0)] * 3), tuple(map(gpu.to_device, objectives.DECAY))
+    result = pso.minimize(objectives.misfit, box, args=data, seed=0, backend="cuda")
+    assert gpu.is_device_array(result.x)
+    np.testing.assert_allclose(result.x.get(), [2.5, 1.3, 0.5], atol=1e-6)
+
+
+def test_what_the_gpu_cannot_compile_runs_on_the_cpu_and_says_why():
+    with pytest.warns(pso.CpuFallbackWarning, match=r"ordered = np.sort\(x\)"):
+        result = pso.minimize(objectives.sorts, BOX[:3], seed=0)
+    assert result.backend == "cpu" and "CPU" in result.message and result.fun < 1e-12
+    with warnings.catch_warnings(action="error"), pytest.raises(pso.CompileError, match="sort"):
+        pso.minimize(objectives.sorts, BOX[:3], backend="cuda")
+
+
+def test_an_exception_neither_hangs_the_swarm_nor_is_lost():
+    def touchy(x):
+        if x[0] > 5:
+            raise KeyError("too far")
+        return math.sqrt(x[1]) - x[0]
+
+    with pytest.raises(KeyError, match="too far"):
+        pso.minimize(touchy, BOX, particles=1024, maxiter=50, seed=0, backend="cuda")
+
+
+def test_quality_of_the_hardest_function():
+    mean, spread = quality.mean_error(quality.trial("rosenbrock", range(30)).fun)
+    assert mean <= 12.7 + 2 * spread

@@ -1,0 +1,83 @@
+import numpy as np
+import objectives
+import pytest
+from numba import cuda as numba_cuda
+from support import compiled, notebook
+
+from study import pso
+from study.gpu import compiler, guests
+from study.pso import cuda
+from study.pso.experiment import Plain
+from study.pso.functions import BUILT_IN
+from study.pso.kernels import scatter
+from study.pso.kernels.chunks import Job, Plan
+from study.pso.model import State
+
+pytestmark = pytest.mark.ptx
+ONE, WORDS = np.int32(1), np.zeros(2, np.int32)
+
+
+def state_box_and_seeds(dtype):
+    reals = np.zeros(2, dtype)
+    return State(reals, reals, WORDS, WORDS), reals, WORDS.astype(np.uint32)
+
+
+def build(variant, objective, dtype, *, everywhere=False):
+    """The PTX. Most kernels differ only in their objective, and are built for one generation."""
+    job = Job(ONE, ONE, True, np.zeros(2, np.int64), np.zeros((2, 2), dtype))
+    kernel = cuda.KERNELS[variant](objective, 16 // np.dtype(dtype).itemsize)
+    plan = Plan(*[ONE] * len(Plan._fields))
+    args = (*state_box_and_seeds(dtype), plan, job, ())
+    return compiled(kernel, *args) if everywhere else compiler.build(kernel, args).ptx
+
+
+def alone(func, args=()):
+    call = guests.guarded(func, "cuda")
+
+    @numba_cuda.jit
+    def evaluate(x, args):
+        x[0] = call(x, args)
+
+    return compiled(evaluate, np.zeros(5, np.float32), args)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_ins_stay_in_float32_and_in_registers(name):
+    ptx = build("resident", BUILT_IN[name], np.float32, everywhere=name == "ackley")
+    assert ".f64" not in ptx and ".local" not in ptx and "ld.global.v4" in ptx
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_streaming_and_scatter(dtype):
+    single = dtype is np.float32
+    ptx = build("streaming", BUILT_IN["ackley"], dtype, everywhere=not single)
+    assert ".local" not in ptx and (".f64" not in ptx) == single
+    compiled(scatter.scatter, *state_box_and_seeds(dtype), 2, 2, float32=single)
+
+
+def test_a_python_objective_is_merged_into_the_kernel():
+    assert "call.uni" not in build("streaming", guests.guarded(objectives.loop, "cuda"), np.float32)
+
+
+@pytest.mark.parametrize(("func", "args"), objectives.ON_THE_GPU[1:])
+def test_everyday_numpy_needs_no_memory(func, args):
+    assert "malloc" not in alone(func, args)
+
+
+def test_what_the_gpu_cannot_do_is_refused_with_its_line():
+    def writes(x):
+        x[0] = 1
+        return x[1]
+
+    for func, line in ((objectives.sorts, r"np.sort\(x\)"), (writes, r"x\[0\] = 1")):
+        with pytest.raises(pso.CompileError, match=line):
+            alone(func)
+
+
+def test_the_ladder():
+    cells, table, row = notebook("pso"), np.zeros((2, 2), np.float32), np.zeros(2, np.float32)
+    words, walls = np.zeros((2, 1, 4), np.uint32), (np.float32(0), np.float32(1))
+    swarm = Plain(table, table, table, row, row, words, row, walls, 1)
+    compiled(cells.judge_all, swarm, float32=True)
+    for kernel in (cells.move_all, cells.choose_guide, cells.create_all, cells.fused_step):
+        compiled(kernel, swarm, 1, float32=True)
