@@ -19,7 +19,13 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from study.gpu.fft_lowering import emit_gather, emit_scatter, straight_line
+from study.gpu.fft_lowering import (
+    emit_gather,
+    emit_scatter,
+    emit_stream_in,
+    emit_stream_out,
+    straight_line,
+)
 from study.gpu.lowering import compiled_as
 
 Values = Sequence[Any]
@@ -119,3 +125,21 @@ def scatter(array: Any, start: Any, stride: Any, values: Values) -> None:
     assert start >= 0, "indices do not wrap round"
     for j, value in enumerate(values):
         array[int(start) + j * int(stride)] = value
+
+
+@cache
+def stream_in(count: int) -> Callable[..., Values]:
+    """As ``gather``, for global memory that is read once. It spares the L1 cache for tables."""
+    emit, load = partial(emit_stream_in, count), gather(count)
+
+    @compiled_as(lambda array, *_: types.UniTuple(array.dtype, count), emit)
+    def load_once(array: Any, start: Any, stride: Any) -> Values:
+        return load(array, start, stride)
+
+    return load_once
+
+
+@compiled_as(_void_if_alike, emit_stream_out)
+def stream_out(array: Any, start: Any, stride: Any, values: Values) -> None:
+    """As ``scatter``, for global memory that this block will not read again."""
+    scatter(array, start, stride, values)

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from study.gpu.lowering import Function, compiled_as, element_pointer
+from study.gpu.lowering import REGISTERS, Function, compiled_as, element_pointer
 
 
 @dataclass(frozen=True)
@@ -108,3 +108,28 @@ def emit_scatter(context: Any, builder: Any, kinds: Any, values: Any) -> None:
         for k in (0, 1):
             pair = builder.insert_element(pair, builder.extract_value(item, k), cgutils.int32_t(k))
         builder.store(pair, address, align=kinds[0].dtype.bitwidth // 8)
+
+
+def _uncached(builder: Any, verb: str, address: Any, *halves: Any) -> Any:
+    """A load or a store of global memory that leaves the L1 cache as it is."""
+    real, word = address.type.pointee.element, ir.IntType(64)
+    kind, register = f"global.L1::no_allocate.v2.{real.intrinsic_name}", REGISTERS[str(real)]
+    operands = [builder.ptrtoint(address, word), *halves]
+    if halves:
+        returns, text, where = ir.VoidType(), "[$0], {$1, $2}", f"l,{register},{register}"
+    else:
+        returns, text = ir.LiteralStructType([real, real]), "{$0, $1}, [$2]"
+        where = f"={register},={register},l"
+    prototype = ir.FunctionType(returns, [each.type for each in operands])
+    return builder.asm(prototype, f"{verb}.{kind} {text};", where, operands, True)
+
+
+def emit_stream_in(count: int, context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    addresses = _addresses(context, builder, kinds, values, count)
+    return cgutils.pack_array(builder, [_uncached(builder, "ld", each) for each in addresses])
+
+
+def emit_stream_out(context: Any, builder: Any, kinds: Any, values: Any) -> None:
+    addresses = _addresses(context, builder, kinds, values, len(kinds[3]))
+    for address, item in zip(addresses, cgutils.unpack_tuple(builder, values[3]), strict=True):
+        _uncached(builder, "st", address, *(builder.extract_value(item, k) for k in (0, 1)))

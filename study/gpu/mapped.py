@@ -15,11 +15,20 @@ class Mapped(NamedTuple):
     host: np.ndarray
     device: Array
 
-    def read(self) -> np.ndarray:
-        """Wait for the current stream, and return the host's view."""
-        if not SIMULATED:
-            xp().cuda.get_current_stream().synchronize()
-        return self.host
+
+class Marker:
+    """A place in the current stream. Mapped memory that kernels before it use is safe after it."""
+
+    def __init__(self) -> None:
+        self.event = None if SIMULATED else xp().cuda.Event(disable_timing=True)
+
+    def place(self) -> None:
+        if self.event is not None:
+            self.event.record()
+
+    def wait(self) -> None:
+        if self.event is not None:
+            self.event.synchronize()
 
 
 def mapped(shape: tuple[int, ...], dtype: Any) -> Mapped:

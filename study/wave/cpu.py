@@ -10,7 +10,7 @@ import numpy as np
 import scipy.fft
 
 from study.gpu import blocks_for
-from study.gpu.maths import FLUSH_DENORMALS, swap_float_mode
+from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
 from study.wave import seams
 from study.wave.model import Basin, mode, profile
 
@@ -37,6 +37,7 @@ def _modes(basin: Basin, dtype: Any) -> np.ndarray:
 @numba.njit(nogil=True, error_model="numpy")
 def window(spectrum: Any, decay: Any, echo: Any, z: Any, out: Any) -> None:
     """Complex values come as pairs of reals, which the compiler vectorises."""
+    prefer_wide_vectors()
     before = swap_float_mode(FLUSH_DENORMALS)
     for level in range(len(z)):
         plane, height = out[level], z[level]
@@ -55,10 +56,11 @@ def _pool(_process: int) -> ThreadPoolExecutor:
 def solve(
     rate: np.ndarray, basin: Basin, z: np.ndarray, variant: str | None = None
 ) -> tuple[np.ndarray, float, np.ndarray]:
-    """The field at each level, its first value, and the energies of the input's seams."""
+    """The field at each level, the input's sum, and the energies of its seams."""
     threads = 1 if variant == "serial" else numba.get_num_threads()
     gain, decay, echo = _modes(basin, rate.dtype)
     spectrum = scipy.fft.rfft2(rate, workers=threads if rate.nbytes > BATCH_BYTES else 1)
+    total, z = spectrum[0, 0].real, z.astype(rate.dtype, copy=False)
     with np.errstate(invalid="ignore"):  # the caller reports an infinite input
         spectrum *= gain.reshape(spectrum.shape)
     reals, out = spectrum.ravel().view(rate.dtype), np.empty((len(z), *rate.shape), rate.dtype)
@@ -87,4 +89,4 @@ def solve(
             pass
     for helper in helpers:
         helper.result()
-    return out, out[0, 0, 0], energies
+    return out, total, energies

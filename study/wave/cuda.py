@@ -8,106 +8,159 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study import gpu
-from study.gpu import cufft
-from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
-from study.gpu.mapped import Mapped, mapped
-from study.gpu.warp import WARP
-from study.wave import seams, tiling
-from study.wave.kernels import edges, fused, window
+from study.gpu import cufft, fft
+from study.gpu.arrays import Array
+from study.gpu.binding import Bound, Slot
+from study.gpu.mapped import Marker, mapped
+from study.wave import schedule, seams, tiling
+from study.wave.kernels import fused, prepare, window
 from study.wave.model import Basin
 
 VARIANTS = ("fused", "cufft")
-THREADS = 128
 FEWEST_LEVELS = 6  # the fused kernel's modes take as much memory as four levels, and cuFFT some
-PAIRS = {np.dtype(np.float32): np.dtype(np.complex64), np.dtype(np.float64): np.dtype(complex)}
-
-
-class Plan(NamedTuple):
-    """What depends only on the size, the precision and the card."""
-
-    sweeps: list[tiling.Sweep]  # none for cuFFT
-    order: Array
-    tile: tuple[Any, ...]
-    stencils: tuple[Array, ...]
-    report: Mapped
+BATCHES = ((4 << 20, 1), (64 << 20, 2), (math.inf, 4))  # cuFFT takes so many, up to so many bytes
 
 
 @lru_cache(32)
-def _plan(shape: Any, dtype: Any, variant: str | None, device: gpu.Device, _owner: Any) -> Plan:
-    (nz, nx, ny), pair = shape, PAIRS[dtype]
-    stencils = tuple(gpu.to_device(each) for each in seams.stencils((nx, ny)))
-    report = mapped((math.prod(seams.ENERGIES) + 1,), float)
-    wanted = variant == "fused" or (variant is None and nz >= FEWEST_LEVELS)
-    chosen = tiling.choose((nz, nx, ny // 2), pair.itemsize, device) if wanted else None
-    if chosen is None or ny % 2 or nz < 2:
-        if variant == "fused":
-            raise ValueError(
-                f"variant 'fused' cannot take {nz} × {nx} × {ny} on this card: it needs two levels, "
-                "an even ny, no prime factor above 7, and tiles that fit in shared memory"
-            )
-        return Plan([], None, (), stencils, report)
-    order = np.r_[tiling.scrambled(chosen.rows, nx // chosen.rows), tiling.scrambled(ny // 2)]
-    sweeps = tiling.sweeps((nz, nx, ny // 2), chosen, pair)
-    tile = np.int32(chosen.rows), np.int32(chosen.columns)
-    return Plan(sweeps, gpu.to_device(order), tile, stencils, report)
+def _sweeps(
+    shape: tuple[int, int, int], pair: Any, device: gpu.Device, _owner: Any
+) -> tuple[list[schedule.Sweep], tuple[Any, ...]] | None:
+    """The fused kernel's launches, and what ``prepare`` must know of their tiles."""
+    nz, nx, ny = shape
+    chosen = None if ny % 2 or nz < 2 else tiling.choose((nz, nx, ny // 2), pair.itemsize, device)
+    if chosen is None:
+        return None
+    sweeps, order = schedule.draw_up((nz, nx, ny // 2), chosen, pair)
+    return sweeps, (gpu.to_device(order), sweeps[0].roots, chosen.rows, chosen.columns)
 
 
-def plan_for(shape: tuple[int, int, int], dtype: Any, variant: str | None = None) -> Plan:
-    """Each thread and GPU has its own, because a plan's report is written to."""
-    owner = threading.get_ident(), gpu.SIMULATED or gpu.xp().cuda.runtime.getDevice()
-    return _plan(shape, dtype, variant, gpu.current_device(), owner)
+@lru_cache(32)
+def _stencils(shape: tuple[int, int], _owner: Any) -> tuple[Array, ...]:
+    return tuple(gpu.to_device(each) for each in seams.stencils(shape))
 
 
-def _upload(values: np.ndarray) -> Array:
-    """CuPy's own way stages a small array through a pool and an event, which takes longer."""
-    if gpu.SIMULATED:
-        return values
-    result = gpu.xp().ndarray(values.shape, values.dtype)
-    result.data.copy_from_host_async(values.ctypes.data, values.nbytes)
-    return result
+@lru_cache(32)
+def _turns(ny: int, pair: Any, _owner: Any) -> Array:
+    return gpu.to_device(fft.roots(ny, pair).conj())
 
 
-def _by_tiles(rate: Array, basin: Basin, z: Array, plan: Plan, out: Array) -> None:
-    pair = PAIRS[rate.dtype]
-    pairs, bins = out.ravel().view(pair), rate.size // 2
-    cufft.forward(rate, pairs)  # the output is free until the modes have been packed
-    modes = gpu.xp().ndarray((4 * bins,), pair)
-    packing = (pairs, basin, plan.order, plan.sweeps[0].roots, plan.tile, modes)
-    gpu.launch(fused.pack(pair.type), gpu.blocks_for(bins, THREADS), THREADS, *packing)
-    for blocks, threads, shared, *lists in plan.sweeps:
-        gpu.launch(fused.transform, blocks, threads, pairs, modes, z, *lists, shared=shared)
+class Batch(NamedTuple):
+    """Some levels that cuFFT transforms together."""
+
+    levels: slice
+    shape: tuple[int, int, int]  # of their complex planes
+    window: Bound
+    split: Bound | None
 
 
-def _by_cufft(rate: Array, basin: Basin, z: Array, out: Array) -> None:
-    xp, pair, columns = gpu.xp(), PAIRS[rate.dtype], basin.ny // 2 + 1
-    spectrum = xp.ndarray((basin.nx * columns,), pair)
-    cufft.forward(rate, spectrum)
-    # A quarter at a time leaves room for cuFFT's own scratch. An even count keeps them aligned.
-    batch = len(z) if out.nbytes <= NEGLIGIBLE_BYTES else 2 * gpu.blocks_for(len(z), 8)
-    spectra = xp.ndarray((min(batch, len(z)) * spectrum.size,), pair)
-    kernel = window.window(rate.dtype.type, pair.type)
-    for top in range(0, len(z), batch):
-        levels = z[top : top + batch]
-        threads = gpu.blocks_for(len(levels), window.LEVELS) * spectrum.size
-        gpu.launch(
-            kernel, gpu.blocks_for(threads, THREADS), THREADS, spectrum, levels, basin, spectra
+def _batches(spectrum: Slot, z: Array, basin: Basin, turns: Array) -> list[Batch]:
+    """A part of the levels at a time, to leave room for the scratch that cuFFT takes."""
+    (nx, ny, *_), pair, odd = basin, spectrum.dtype, basin.ny % 2
+    size = len(z) * nx * ny * z.itemsize
+    step = 2 * gpu.blocks_for(len(z), 2 * next(n for most, n in BATCHES if size <= most))
+    kernel = (window.paired_levels if odd else window.paired_columns)(z.dtype.type, pair.type)
+    bins = spectrum.shape[0] if odd else (nx // 2 + 1) * (ny // 2)
+
+    def over(items: int, kernel: Any, *args: Any) -> Bound:
+        return Bound(kernel, gpu.blocks_for(items, window.THREADS), window.THREADS, *args)
+
+    def batch(levels: slice) -> Batch:
+        count = len(z[levels])
+        shape = ((count + 1) // 2, nx, ny) if odd else (count, nx, ny // 2)
+        planes, out = Slot((math.prod(shape),), pair), Slot((count, nx * ny), z.dtype)
+        threads = gpu.blocks_for(count, window.LEVELS) * bins
+        split = over(math.prod(shape), window.split_levels, planes, out) if odd else None
+        return Batch(
+            levels, shape, over(threads, kernel, spectrum, planes, z[levels], basin, turns), split
         )
-        planes = spectra[: len(levels) * spectrum.size].reshape(-1, basin.nx, columns)
-        cufft.inverse(planes, out[top : top + batch])
+
+    return [batch(slice(top, top + step)) for top in range(0, len(z), step)]
+
+
+class Plan:
+    """The launches for one problem, laid out once, since Python takes longer than a small one runs.
+
+    It holds only small tables. ``owner`` tells threads and streams apart, for some are written to.
+    """
+
+    def __init__(
+        self, basin: Basin, nz: int, dtype: Any, variant: Any, device: gpu.Device, owner: Any
+    ):
+        xp, plane, pair = gpu.xp(), (basin.nx, basin.ny), np.result_type(dtype, np.complex64)
+        self.shape = (nz, *plane)
+        wanted = variant == "fused" or (variant is None and nz >= FEWEST_LEVELS)
+        found = _sweeps(self.shape, pair, device, owner) if wanted else None
+        if variant == "fused" and not found:
+            raise ValueError(
+                f"variant 'fused' cannot take the shape {self.shape} on this card: it needs two "
+                "levels, an even ny, no prime factor above 7, and tiles that fit in shared memory"
+            )
+        if variant is None and found and len(found[0]) > 1 and found[0][0].layout.levels == 1:
+            found = None  # with no levels to share them, the modes cost more to read than they save
+        sweeps, tiles = found or ([], (xp.empty(1, np.int32), _turns(basin.ny, pair, owner), 1, 1))
+        self.z, z = mapped((nz,), dtype), xp.empty(nz, dtype)
+        self.report, self.prepared = mapped((math.prod(seams.ENERGIES) + 1,), float), Marker()
+        self.energies = self.report.host[:-1].reshape(seams.ENERGIES)
+        self.spectrum = Slot((basin.nx * (basin.ny // 2 + 1),), pair)
+        bins = math.prod(plane) // 2 if sweeps else 0
+        self.modes = Slot((max(1, 4 * bins),), pair)
+        self.prepare = Bound(
+            prepare.prepare(pair.type),
+            gpu.blocks_for(prepare.INSPECTORS + nz + bins, prepare.THREADS),
+            prepare.THREADS,
+            *(Slot((math.prod(plane),), dtype), self.spectrum, self.modes, basin),
+            *((*_stencils(plane, owner), self.report.device), (self.z.device, z), tiles),
+        )
+        arrays = Slot((nz * bins,), pair), self.modes, z
+        self.sweeps = [
+            Bound(fused.transform, blocks, threads, *arrays, *lists, shared=shared)
+            for blocks, threads, shared, *lists in sweeps
+        ]
+        self.batches = [] if sweeps else _batches(self.spectrum, z, basin, tiles[1])
+        # An odd ny's complex planes cannot lie in the output, as their levels are interleaved.
+        apart = self.batches and basin.ny % 2
+        self.scratch = Slot(self.batches[0].shape, pair) if apart else self.modes
+
+    def run(self, rate: Array, z: np.ndarray) -> Array:
+        """Queue the work. This returns once the input has been inspected."""
+        empty = gpu.xp().ndarray
+        out = empty(self.shape, rate.dtype)
+        # The fused kernel's output is free until the modes have been packed.
+        spectrum = out if self.sweeps else empty(*self.spectrum)
+        cufft.forward(rate, spectrum)
+        self.z.host[:] = z
+        scratch = empty(*self.scratch)
+        self.prepare(rate, spectrum, scratch)
+        self.prepared.place()
+        for sweep in self.sweeps:
+            sweep(out, scratch)
+        for levels, shape, apply_window, split in self.batches:
+            planes = scratch if split else out[levels]
+            apply_window(spectrum, planes)
+            cufft.inverse(planes, shape, spectrum.dtype)
+            if split:
+                split(planes, out[levels])
+        self.prepared.wait()
+        return out
+
+
+_plan = lru_cache(32)(Plan)
+
+
+def plan_for(basin: Basin, nz: int, dtype: Any, variant: str | None = None) -> Plan:
+    owner: Any = threading.get_ident()
+    if not gpu.SIMULATED:
+        owner = owner, gpu.xp().cuda.runtime.getDevice(), gpu.xp().cuda.get_current_stream().ptr
+    return _plan(basin, nz, dtype, variant, gpu.current_device(), owner)
 
 
 def solve(
     rate: Array, basin: Basin, z: np.ndarray, variant: str | None = None
 ) -> tuple[Array, float, np.ndarray]:
-    """The field at each level, its first value, and the energies of the input's seams."""
-    shape = (len(z), basin.nx, basin.ny)
-    plan = plan_for(shape, rate.dtype, variant)
-    out, levels = gpu.xp().ndarray(shape, rate.dtype), _upload(z)
-    if plan.sweeps:
-        _by_tiles(rate, basin, levels, plan, out)
-    else:
-        _by_cufft(rate, basin, levels, out)
-    inspected = (rate, *plan.stencils, out, plan.report.device)
-    gpu.launch(edges.inspect, (seams.CENTRES, 2), WARP, *inspected)
-    report = plan.report.read()
-    return out, report[-1], report[:-1].reshape(seams.ENERGIES)
+    """The field at each level, the input's sum, and the energies of its seams."""
+    try:
+        plan = plan_for(basin, len(z), rate.dtype, variant)
+        return plan.run(rate, z), plan.report.host[-1], plan.energies
+    except MemoryError:  # asking the driver beforehand would slow every call
+        gpu.require_memory(2 * len(z) * rate.nbytes, "cuda")
+        raise

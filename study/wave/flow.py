@@ -60,7 +60,7 @@ class Method:
         """
         if z.shape[1:] == (1, 1):
             return self._on_levels(spectrum, z.ravel(), bed)
-        top, scale = z.max(), self.spectra.basin.highest
+        top, scale = z.max(), self.spectra.basin.highest or 1.0
         graded = np.log1p(scale * (top - z)).reshape(len(z), -1)
         count = 16 * math.ceil((graded.max() / GRADING + NODES) / 16)  # few sizes to plan for
         step = graded.max() / (count - 1)
@@ -73,19 +73,26 @@ class Method:
         across = [self.continued(slope * potential, z) for slope in self.spectra.gradient]
         return [*across, self.continued(self.spectra.k * potential, z, bed=-1.0)]
 
+    def _surface_heights(self, elevation: np.ndarray) -> np.ndarray:
+        return np.zeros((1, 1, 1)) if self.wheeler else elevation[None]
+
+    def on_surface(self, elevation: np.ndarray, rate: np.ndarray) -> tuple[Any, Any, float]:
+        """The potential's spectrum, the velocity on the surface, and the flow that crosses it."""
+        s = self.spectra
+        potential = expansion.from_rate(s, elevation, rate, self.order)
+        u, v, w = velocity = self.velocity(potential, self._surface_heights(elevation))
+        slope_x, slope_y = (s.values(slope * s.of(elevation)) for slope in s.gradient)
+        return potential, velocity, rms(rate + u * slope_x + v * slope_y - w)
+
     def solve(
         self, elevation: np.ndarray, rate: np.ndarray, z: np.ndarray | None
     ) -> tuple[np.ndarray, float]:
-        """The ``FIELDS`` at levels z or, with None, on the surface; and the flow through it.
+        """The ``FIELDS`` at levels z or, with None, on the surface; and the flow that crosses it.
 
         The pressure is for unit density. Points in the air hold NaN.
         """
         s, depth = self.spectra, self.spectra.basin.depth
-        potential = expansion.from_rate(s, elevation, rate, self.order)
-        surface = np.zeros((1, 1, 1)) if self.wheeler else elevation[None]
-        u, v, w = velocity = self.velocity(potential, surface)
-        slope_x, slope_y = (s.values(slope * s.of(elevation)) for slope in s.gradient)
-        leak = rms(rate + u * slope_x + v * slope_y - w)
+        potential, velocity, leak = self.on_surface(elevation, rate)
 
         def kinetic(velocity: list[np.ndarray]) -> Any:
             return sum(each**2 for each in velocity) / 2 if self.order > 1 else 0
@@ -93,7 +100,7 @@ class Method:
         # Bernoulli's equation gives ∂φ/∂t on the surface, where the pressure is the air's.
         head = self.gravity * elevation[None] + kinetic(velocity)
         falling = expansion.from_surface(s, elevation, head[0], self.order)
-        heights = surface
+        heights = self._surface_heights(elevation)
         if z is not None:
             z = z[:, None, None]
             if self.wheeler:  # the water column, from bed to surface, is mapped onto -h … 0

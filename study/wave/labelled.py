@@ -1,5 +1,6 @@
 """``kinematics``: from a labelled surface to a labelled flow, with what is not valid masked."""
 
+import dataclasses
 import math
 import warnings
 from collections.abc import Iterator
@@ -9,19 +10,16 @@ import numpy as np
 import xarray as xr
 
 from study import checks, gpu, progress
-from study.wave import expansion, rates, reading, seams
+from study.wave import expansion, patches, rates, reading
 from study.wave.flow import FIELDS, Method
 from study.wave.model import GRAVITY, Basin
 from study.wave.rates import rms
-from study.wave.solver import BACK_ENDS, check_depth, check_growth, check_levels
+from study.wave.solver import BACK_ENDS, check_cutoff, check_depth, check_growth, check_levels
 
-CREST_DECAYS = 3.0  # the default cut-off, times the highest crest or deepest trough
+CUTOFFS = (4.2, 3.0, 2.1, 1.5, 1.05, 0.75)  # those tried, times the highest crest or deepest trough
 MOST_ORDER = 20
 WORST_RATE = 0.1  # a frame whose ∂ζ/∂t is less sure than this is masked
 WORST_RESIDUAL = 0.5  # and so is one whose expansion misses the boundary condition by more
-WORST_EDGE = 0.05  # and a level that depends more than this on how the edges were tapered
-RAMPS = (0.25, 0.15)  # of the patch's length: the taper, and the one that it is compared with
-MARGIN = 0.35  # of the patch's length, masked at each tapered edge
 LABELS = {
     "potential": ("m2 s-1", "velocity potential"),
     "u": ("m s-1", "velocity along x"),
@@ -31,7 +29,7 @@ LABELS = {
     "elevation": ("m", "surface elevation"),
     "residual": ("1", "flow through the surface, relative to its rate of rise"),
     "rate_error": ("1", "estimated relative error of the rate of rise"),
-    "edge_error": ("1", "relative change of the flow with the taper"),
+    "edge_error": ("1", "relative change of the velocity with the taper"),
 }
 
 
@@ -65,45 +63,19 @@ def _rates(sea: reading.Surface, rate: Any, chosen: np.ndarray) -> tuple[np.ndar
     return values, errors
 
 
-def _open_edges(elevations: np.ndarray, edges: str) -> str:
-    """The axes to taper."""
-    if edges == "periodic":
-        return ""
-    shape = elevations.shape[1:]
-    if edges == "taper":
-        varies = (np.ptp(elevations, axis=axis).max() > 0 for axis in (1, 2))
-        return "".join(name for name, does in zip("xy", varies, strict=True) if does)
-    if axes := seams.broken_axes(np.sum([seams.measure(each) for each in elevations], 0), shape):
-        remedy = "edges='taper' estimates the middle of a patch; edges='periodic' skips this check."
-        raise seams.complaint("surface", axes, remedy)
-    return ""
+def _with_best_cutoff(method: Method, elevations: Any, rises: Any, axes: str) -> Method:
+    """Short waves are worth keeping until they make the expansion diverge.
 
-
-def _inset(shape: tuple[int, ...], axes: str) -> list[np.ndarray]:
-    """For x and y, each point's distance from a tapered edge, as a share of the length."""
-    places = [(np.arange(n) + 0.5) / n for n in shape]
-    x, y = (
-        np.minimum(at, 1 - at) if name in axes else np.ones_like(at)
-        for name, at in zip("xy", places, strict=True)
+    The frame that reaches furthest from the mean level decides, by its boundary residual.
+    """
+    reaches, basin = abs(elevations).max(axis=(1, 2)), method.spectra.basin
+    at, taper = reaches.argmax(), patches.taper(elevations.shape[1:], axes)
+    cutoffs = sorted({min(basin.highest, each / (reaches[at] or 1e-300)) for each in CUTOFFS})
+    spectra = (expansion.Spectra(basin._replace(cutoff=cutoff)) for cutoff in cutoffs)
+    methods = (dataclasses.replace(method, spectra=each) for each in spectra)
+    return min(
+        methods, key=lambda each: each.on_surface(taper * elevations[at], taper * rises[at])[2]
     )
-    return [x[:, None], y]
-
-
-def _tapered(method: Method, elevation: Any, rate: Any, z: Any, axes: str) -> tuple[Any, ...]:
-    """The flow in the middle of a patch, the leak, and for each level how far to trust it."""
-    x, y = _inset(elevation.shape, axes)
-    results = []
-    for ramp in RAMPS:
-        taper = math.prod(np.sin(np.pi / 2 * np.minimum(d / ramp, 1)) ** 2 for d in (x, y))
-        results.append(method.solve(taper * elevation, taper * rate, z))
-    (fields, leak), (other, _) = results
-    fields[..., np.minimum(x, y) < MARGIN] = np.nan
-    change, size = (np.nansum(each**2, axis=(2, 3)) for each in (fields - other, fields))
-    groups = ([0], [1, 2, 3], [4])  # the velocity's components count as one
-    ratios = [change[g].sum(0) / np.maximum(size[g].sum(0), 1e-300) for g in groups]
-    error = np.sqrt(np.max(ratios, axis=0))
-    fields[:, error > WORST_EDGE] = np.nan
-    return fields, leak, error
 
 
 def _one_by_one(count: int, show: bool) -> Iterator[int]:
@@ -159,7 +131,7 @@ def kinematics(
         order: Of the expansion in steepness. 1 is linear theory.
         stretching: At order 1, whether to use Wheeler's stretching, or extrapolate above z = 0.
         cutoff: The greatest wavenumber to keep, in radians a metre. By default stretching keeps
-            all, and an expansion those up to 3 / max |ζ|.
+            all, and an expansion takes the cut-off that gives the least residual.
         edges: ``"check"`` refuses a surface that is not periodic. ``"taper"`` estimates the
             middle of such a patch, and masks the rest. ``"periodic"`` skips the check.
         frames: An index, a list of them or a slice: the frames to solve, in order of time.
@@ -193,30 +165,27 @@ def kinematics(
 
     mean = float(sea.values.mean())  # the theory is about the mean level, wherever z = 0 is
     elevations, wheeler = sea.values - mean, order == 1 and bool(stretching)
-    reach = float(abs(elevations).max())
-    if cutoff is None:
-        cutoff = math.inf if wheeler or not reach else CREST_DECAYS / reach
-    else:
-        cutoff = checks.real("cutoff", cutoff, above=0)
-    basin = Basin(nx, ny, *sea.steps[1:], depth + mean, cutoff)
-    if not wheeler:
-        check_growth(basin, reach, np.dtype(float))
-    axes = _open_edges(elevations, edges)
+    basin = Basin(nx, ny, *sea.steps[1:], depth + mean, check_cutoff(cutoff))
+    axes = patches.open_axes(elevations, edges)
     rises, rate_errors = _rates(sea, rate, chosen)
-
     method = Method(expansion.Spectra(basin), order, wheeler, gravity, backend, variant)
+    if not wheeler and cutoff is None:
+        usable = rate_errors <= WORST_RATE
+        method = _with_best_cutoff(method, elevations[chosen[usable]], rises[usable], axes)
+    elif not wheeler:
+        check_growth(basin, elevations[chosen].max(), np.dtype(float))
     fields, leaks, edge_errors = np.empty(shape), np.empty(len(chosen)), np.zeros(shape[1:3])
     for i in _one_by_one(len(chosen), progress):
         frame = elevations[chosen[i]], rises[i], None if levels is None else levels - mean
         if axes:
-            fields[:, i], leaks[i], edge_errors[i] = _tapered(method, *frame, axes)
+            fields[:, i], leaks[i], edge_errors[i] = patches.solve(method, *frame, axes)
         else:
             fields[:, i], leaks[i] = method.solve(*frame)
     fields[-1] += gravity * mean
     fields[-1] *= density
     residuals = leaks / (rms(rises) or 1)
     _mask(fields, rate_errors > WORST_RATE, "∂ζ/∂t is too uncertain there; see rate_error")
-    if not wheeler:
+    if order > 1:
         reason = "the expansion fails there; see residual, and try another order or cutoff"
         _mask(fields, ~(residuals < WORST_RESIDUAL), reason)
 
@@ -228,4 +197,6 @@ def kinematics(
     dataset = _label(values, [None if t is None else t[chosen], up, x, y])
     facts = {"depth": depth, "density": density, "gravity": gravity, "order": order}
     how = "Wheeler stretching" if wheeler else "expansion about the mean level"
-    return dataset.assign_attrs(facts, method=how, cutoff=cutoff, tapered=axes or "none")
+    return dataset.assign_attrs(
+        facts, method=how, cutoff=method.spectra.basin.cutoff, tapered=axes or "none"
+    )

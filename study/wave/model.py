@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from numba.extending import register_jitable
 
 from study.gpu.exponential import exp2
-from study.gpu.maths import fma, reciprocal
+from study.gpu.maths import reciprocal
 
 GRAVITY = 9.81  # m/s²
 LOG2_E = math.log2(math.e)
@@ -44,17 +44,26 @@ def mode(basin: Basin, row: int, column: int) -> tuple[float, float, float]:
 
     The gain includes the inverse FFT's 1 / (nx·ny). The decay is k in powers of two a metre.
     """
-    x = min(row, basin.nx - row) / (basin.nx * basin.dx)
-    y = column / (basin.ny * basin.dy)
+    x = min(row, basin.nx - row) * reciprocal(basin.nx * basin.dx)
+    y = column * reciprocal(basin.ny * basin.dy)
     k = 2 * math.pi * math.sqrt(x * x + y * y)
     if k == 0 or k > basin.cutoff * CUTOFF_SLACK:
         return 0.0, 0.0, 0.0
-    gain = -1 / (k * math.expm1(-2 * k * basin.depth) * basin.nx * basin.ny)
-    return gain, k * LOG2_E, basin.bed * math.exp(-2 * k * basin.depth)
+    round_trip = -2 * k * basin.depth
+    echo = exp2(round_trip * LOG2_E) if round_trip > -600 else 0.0
+    rest = 1 - echo if echo < 0.5 else -math.expm1(round_trip)
+    return reciprocal(k * rest * basin.nx * basin.ny), k * LOG2_E, basin.bed * echo
+
+
+@register_jitable
+def terms(decay: Any, echo: Any, z: Any) -> tuple[Any, Any]:
+    """The wave, which fades downwards, and its echo from the bed. One exponential serves both."""
+    wave = exp2(decay * z)
+    return wave, echo * reciprocal(wave)
 
 
 @register_jitable
 def profile(decay: Any, echo: Any, z: Any) -> Any:
-    """How a mode varies with height: one exponential serves both of its terms."""
-    rising = exp2(decay * z)
-    return fma(echo, reciprocal(rising), rising)
+    """How a mode varies with height."""
+    wave, from_bed = terms(decay, echo, z)
+    return wave + from_bed

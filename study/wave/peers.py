@@ -30,8 +30,11 @@ def _window(xp: Any, basin: Basin, k: Any, gain: Any, z: Any) -> Any:
     return gain * (xp.exp(k * z) + xp.exp(-k * (z + 2 * basin.depth)))
 
 
-def cupy_pipeline(basin: Basin, z: np.ndarray) -> Pipeline:
-    """One ``rfft2``, a window kernel, and a batched ``irfft2`` that neither copies nor scales."""
+def cupy_pipeline(basin: Basin, z: np.ndarray, tuned: bool = True) -> Pipeline:
+    """One ``rfft2``, a window kernel, and a batched ``irfft2``.
+
+    By default ``irfft2`` copies its input and scales its output. ``tuned`` spares it both.
+    """
     import cupy
     from cupyx.scipy import fft
 
@@ -43,12 +46,35 @@ def cupy_pipeline(basin: Basin, z: np.ndarray) -> Pipeline:
         "wave_window",
     )
     depth = z.dtype.type(basin.depth)
+    options = {"norm": "forward", "overwrite_x": True} if tuned else {}
+    gain *= 1 if tuned else basin.nx * basin.ny
 
     def run(rate: Any) -> Any:
         spectra = window(fft.rfft2(rate), k, gain, levels, depth)
-        return fft.irfft2(spectra, rate.shape, norm="forward", overwrite_x=True)
+        return fft.irfft2(spectra, rate.shape, **options)
 
     return run
+
+
+def as_graph(pipeline: Pipeline, rate: Any) -> Callable[[], Any]:
+    """Replay a CuPy pipeline from one fixed array into another, with no Python in between."""
+    import cupy
+
+    cupy.cuda.runtime.deviceSynchronize()
+    with cupy.cuda.Stream() as stream:
+        pipeline(rate)  # plans and buffers must exist before the capture
+        stream.synchronize()
+        stream.begin_capture()
+        try:
+            out = pipeline(rate)
+        finally:
+            graph = stream.end_capture()
+
+    def replay(_alive: object = (pipeline, rate)) -> Any:
+        graph.launch(stream)
+        return out
+
+    return replay
 
 
 def jax_pipeline(basin: Basin, z: np.ndarray, device: Any) -> Pipeline:

@@ -5,19 +5,20 @@ of difference shows it on a smooth surface, and a low order on a rough one.
 """
 
 import math
-import statistics
 from functools import lru_cache
 from typing import Any
 
 import numba
 import numpy as np
+from numba import uint64
 from numba.extending import register_jitable
 
 REACH = 6  # cells on either side of a difference's centre, at most
-CENTRES = 26  # two on the seam, and the rest beside it
+CENTRES = 36  # in pairs, one on either side, moving away from the seam
 SAMPLES = 256  # points along an edge, at most
 SHORTEST = 8  # on fewer points a seam cannot be told from a wave
 HARMLESS = 1e-3  # a jump of this share of the surface's size is let through
+CREST = 0.07  # and so is one of this share of its curvature: a sharp crest looks like that
 ENERGIES = (2, 3, CENTRES)  # axis; the values, their second and their high difference; centre
 
 
@@ -31,8 +32,8 @@ def stencils(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     cells = np.zeros((2, CENTRES, 2 * REACH + 1), np.int32)
     weights = np.zeros((2, 2 * REACH + 1))
     for axis, n in enumerate(shape):
-        reach, beside = _reach(n), np.arange(CENTRES // 2 - 1)
-        centres = np.r_[0, -1, np.c_[reach + beside, -1 - reach - beside].ravel()]
+        reach, away = _reach(n), np.arange(CENTRES // 2)
+        centres = np.c_[away, -1 - away].ravel()
         cells[axis] = (centres[:, None] + np.arange(-REACH, REACH + 1)) % n
         for j in range(2 * reach + 1):  # scaled so that a unit jump gives one
             weight = (-1) ** j * math.comb(2 * reach, j) / (math.comb(2 * reach, reach) / 2)
@@ -41,15 +42,16 @@ def stencils(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
 
 
 @register_jitable
-def squares(surface: Any, axis: int, cells: Any, weights: Any, first: int, step: int) -> Any:
-    """The three sums of squares at one centre, over samples first, first + step and so on."""
-    length = surface.shape[1 - axis]
+def squares(values: Any, shape: Any, axis: int, stencil: Any, first: int, step: int) -> Any:
+    """The three sums of squares at one centre of a flat surface, over samples first, first + step and so on."""
+    length, (cells, weights) = shape[0] if axis else shape[1], stencil
     gap = (length + SAMPLES - 1) // SAMPLES
+    along_step, across_step = (shape[1], 1) if axis else (1, shape[1])
     level = low = high = 0.0
     for along in range(first * gap, length, step * gap):
         middle = second = highest = 0.0
         for j in range(2 * REACH + 1):
-            value = surface[along, cells[j]] if axis else surface[cells[j], along]
+            value = values[uint64(along * along_step + cells[j] * across_step)]
             highest += weights[j] * value
             if j == REACH:
                 middle = value
@@ -61,41 +63,46 @@ def squares(surface: Any, axis: int, cells: Any, weights: Any, first: int, step:
 
 
 @numba.njit(nogil=True)
-def _fill(surface: Any, cells: Any, weights: Any, out: Any) -> None:
+def _fill(values: Any, shape: Any, cells: Any, weights: Any, out: Any) -> None:
     for axis in range(2):
         for c in range(CENTRES):
-            sums = squares(surface, axis, cells[axis, c], weights[axis], 0, 1)
+            sums = squares(values, shape, axis, (cells[axis, c], weights[axis]), 0, 1)
             out[axis, 0, c], out[axis, 1, c], out[axis, 2, c] = sums
 
 
 def measure(surface: np.ndarray) -> np.ndarray:
     """The energies of a surface on the host. Those of several frames may be added up."""
     energies = np.empty(ENERGIES)
-    _fill(surface, *stencils(surface.shape), energies)
+    _fill(surface.ravel(), surface.shape, *stencils(surface.shape), energies)
     return energies
 
 
-def _stands_out(seam: float, beside: list[float]) -> bool:
-    """Whether chance cannot explain the seam, judging by how much its neighbours vary."""
-    most, count = max(beside), len(beside)
-    if seam > most * (5 + (40 / count) ** 2) ** 2:
+def _stands_out(seam: float, beside: list[float], doubt: float) -> bool:
+    """Whether chance cannot explain the seam, judging by how much its neighbours vary.
+
+    The margins are set so that white noise fails less than once in a thousand, at any size.
+    """
+    most, few = max(beside), doubt * (40 / len(beside)) ** 2
+    if seam > most * (5 + few) ** 2:
         return True
-    logarithms = [math.log(max(energy, 1e-30 * most)) for energy in beside]
-    spread = statistics.stdev(logarithms) * (5 + 1200 / count**2)
-    return math.log(seam) > statistics.fmean(logarithms) + spread
+    logarithms = np.log(np.maximum(beside, 1e-30 * most))
+    return math.log(seam) > logarithms.mean() + logarithms.std(ddof=1) * (5 + 0.75 * few)
 
 
-def broken_axes(energies: np.ndarray, shape: tuple[int, int]) -> str:
-    """The axes along which the surface is not periodic: "", "x", "y" or "xy"."""
+def broken_axes(energies: np.ndarray, shape: tuple[int, int], doubt: float = 1.0) -> str:
+    """The axes along which the surface is not periodic: "", "x", "y" or "xy".
+
+    ``doubt`` scales the benefit of the doubt that a short axis gets.
+    """
     broken = ""
-    for name, n, (values, *differences) in zip("xy", shape, energies.tolist(), strict=True):
-        stop = 2 + n - 2 * _reach(n)
-        for each in differences if n >= SHORTEST else ():
-            seam, beside = max(each[:2]), each[2:stop]
-            suspect = seam > 2 * max(beside) and seam > HARMLESS**2 * max(values)
-            if suspect and _stands_out(seam, beside):
-                broken += name
-                break
+    for name, n, (values, low, high) in zip("xy", shape, energies.tolist(), strict=True):
+        for each, reach in ((low, 1), (high, _reach(n))) if n >= SHORTEST else ():
+            seam, beside = max(each[0], each[1]), each[2 * reach : n]
+            if seam > 2 * max(beside):
+                floor = max(HARMLESS**2 * max(values), CREST**2 * max(low[:2]))
+                if seam > floor and _stands_out(seam, beside, doubt):
+                    broken += name
+                    break
     return broken
 
 

@@ -11,6 +11,7 @@ from study.wave import cpu, cuda, seams
 from study.wave.model import Basin
 
 BACK_ENDS: dict[str, Any] = {"cuda": cuda, "cpu": cpu}
+SHORTEST = 1e-9  # step or depth. Within this and its reciprocal, no window overflows float32.
 UNASKED_GROWTH = 10.0  # of the shortest wave above z = 0, where no cut-off is given
 MOST_GROWTH = {"f": 1e4, "d": 1e8}  # beyond this, rounding alone takes half the digits
 
@@ -19,15 +20,25 @@ def check_depth(depth: Any) -> float:
     """A positive depth, which may be infinite."""
     if isinstance(depth, float | np.floating) and depth == math.inf:
         return math.inf
-    return checks.real("depth", depth, above=0)
+    return checks.real("depth", depth, least=SHORTEST)
+
+
+def check_cutoff(cutoff: Any) -> float:
+    """A positive wavenumber. None keeps every mode."""
+    return math.inf if cutoff is None else checks.real("cutoff", cutoff, above=0)
 
 
 def check_spacing(spacing: Any) -> tuple[float, float]:
     """One step for both axes, or one for each."""
+    if isinstance(spacing, float):
+        spacing = (spacing,)
     steps = spacing if isinstance(spacing, tuple | list) else np.ravel(spacing).tolist()
     if len(steps) not in (1, 2):
         raise ValueError(f"spacing must be one number or (dx, dy), not {len(steps)} numbers")
-    return checks.real("spacing", steps[0], above=0), checks.real("spacing", steps[-1], above=0)
+    dx, dy = (checks.real("spacing", steps[i], above=0) for i in (0, -1))
+    if not (SHORTEST <= dx <= 1 / SHORTEST and SHORTEST <= dy <= 1 / SHORTEST):
+        raise ValueError(f"spacing must lie between {SHORTEST:g} and {1 / SHORTEST:g}: {spacing}")
+    return dx, dy
 
 
 def check_levels(z: Any, depth: float) -> tuple[np.ndarray, float]:
@@ -90,8 +101,7 @@ def potential(
     if dtype is None:
         dtype = np.float32 if rate.dtype.char == "f" else np.float64
     dtype, depth = checks.float_dtype(dtype), check_depth(depth)
-    cutoff = math.inf if cutoff is None else checks.real("cutoff", cutoff, above=0)
-    basin = Basin(*rate.shape, *check_spacing(spacing), depth, cutoff)
+    basin = Basin(*rate.shape, *check_spacing(spacing), depth, check_cutoff(cutoff))
     levels, highest = check_levels(z, depth)
     if highest > 0:
         check_growth(basin, highest, dtype)
@@ -100,15 +110,13 @@ def potential(
     if variant is not None:
         checks.choice("variant", variant, BACK_ENDS[backend].VARIANTS)
     size, on_device = len(levels) * rate.size * dtype.itemsize, gpu.is_device_array(rate)
-    gpu.require_memory(2 * size, backend)
-    if on_device != (backend == "cuda"):
-        gpu.require_memory(size, "cuda" if on_device else "cpu")
+    if backend == "cpu" or not on_device:
+        gpu.require_memory(2 * size if backend == "cpu" else size, "cpu")
     placed = (gpu.to_device if backend == "cuda" else gpu.to_host)(rate, dtype)
-    solve = BACK_ENDS[backend].solve
-    field, first, energies = solve(placed, basin, levels.astype(dtype, copy=False), variant)
-    if not math.isfinite(first):
+    field, total, energies = BACK_ENDS[backend].solve(placed, basin, levels, variant)
+    if not math.isfinite(total):
         checks.finite("surface_rate", rate)
-        raise ValueError(f"the potential overflows {dtype}: rescale surface_rate or spacing")
+        raise ValueError(f"surface_rate is too large to add up in {dtype}")
     if edges == "check" and (axes := seams.broken_axes(energies, rate.shape)):
         remedy = "For a patch cut from a wider sea, see `kinematics`; edges='periodic' skips this."
         raise seams.complaint("surface_rate", axes, remedy)

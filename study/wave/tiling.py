@@ -1,171 +1,92 @@
-"""Draws up the tiles and butterflies that the fused kernel follows.
+"""Chooses the fused kernel's tiles and blocks, by a rough count of the time that each would take.
 
-The transform is in place, by decimation in time: bins start in digit-reversed order and end in
-natural order. If a plane fits in shared memory, one sweep does it all. Otherwise the first sweep
-does the early stages along x, on bands of adjacent rows, and the second does the rest, on one
-row from each band.
+If a plane fits in shared memory, one sweep does it all. Otherwise the first sweep does the early
+stages along x, on bands of adjacent rows, and the second does the rest, on one row from each band.
 """
 
 import math
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from study import gpu
-from study.gpu import fft
-from study.wave.kernels.fused import RADICES
+from study.wave.kernels.fused import MOST_THREADS, MOST_TWIDDLED, RADICES
 
-BANK_BYTES = 128  # shared memory serves this much at once, if no two lanes ask the same bank
+THREADS = np.array([64, 96, 128, 160, 192, 256, 320, 384, 512])
+LEVELS = np.array([1, 2, 3, 4, 6, 8, 12, 16])[:, None]
+RUN_BYTES = 64  # the first sweep writes slowly in shorter runs than this
+WAVES = 8  # of blocks that a launch keeps, so that the last wave's idle time is small
+# Times, in units of what one value takes to pass through one butterfly.
+START, STAGE, ROUND, BIN, BIN_LEVEL = 12, 2, 2, 6, 0.8
+
+
+class Blocks(NamedTuple):
+    """How one sweep is launched."""
+
+    levels: int  # in a tile
+    threads: int
+    turns: int = 1  # tiles that a block takes, one after another
 
 
 class Tiling(NamedTuple):
-    """The first sweep's tile, from which the second's follows, and the size of each's blocks."""
+    """The first sweep's tile, from which the second's follows, and the blocks of each."""
 
     rows: int
     columns: int  # complex ones
-    levels: int
-    threads: tuple[int, ...]
-
-
-class Layout(NamedTuple):
-    """What the kernel needs to find its tile and its lists. All are int32."""
-
-    groups: Any  # of levels
-    levels: Any
-    level_pitch: Any
-    across: Any  # tiles side by side
-    columns: Any
-    band_step: Any  # from one band's first element to the next's
-    bins: Any  # that a tile's level takes from the modes; none in the second sweep
-    stages: Any
-    headers: Any  # where the stages' headers start in the list of jobs
-
-
-class Sweep(NamedTuple):
-    """One launch."""
-
-    blocks: int
-    threads: int
-    shared: int
-    roots: Any
-    jobs: Any
-    layout: Layout
-
-
-class Stage(NamedTuple):
-    axis: int  # of the tile: 1 for x, 2 for y
-    radix: int
-    span: int  # the length of the transforms that it joins, counted inside the tile
+    sweeps: tuple[Blocks, ...]
 
 
 @cache
-def radices(n: int) -> tuple[int, ...] | None:
+def radices(n: int, twiddled: bool = False) -> tuple[int, ...] | None:
     """The fewest and most even radices that make n, largest first. None if there are none."""
     if n == 1:
         return ()
-    rests = {radix: radices(n // radix) for radix in RADICES if n % radix == 0}
+    usable = [r for r in RADICES if n % r == 0 and (r <= MOST_TWIDDLED or not twiddled)]
+    rests = {radix: radices(n // radix, True) for radix in usable}
     options = [sorted((r, *rest), reverse=True) for r, rest in rests.items() if rest is not None]
     return tuple(min(options, key=lambda each: (len(each), each))) if options else None
 
 
-def _stages(axis: int, n: int) -> list[Stage]:
-    factors = radices(n) or ()
-    return [Stage(axis, radix, math.prod(factors[:i])) for i, radix in enumerate(factors)]
-
-
-def scrambled(*lengths: int) -> np.ndarray:
-    """The bin that starts at each position, for the stages of these lengths in turn."""
-    factors = [radix for n in lengths for radix in radices(n) or ()]
-    return np.arange(math.prod(lengths), dtype=np.int32).reshape(factors).T.ravel()
-
-
-def _spread_over_banks(places: np.ndarray, banks: int) -> np.ndarray:
-    """An order of the butterflies in which neighbours take turns through the banks."""
-    bank = places % banks
-    by_bank = np.argsort(bank, kind="stable")
-    turn = np.arange(len(bank)) - np.searchsorted(bank[by_bank], bank[by_bank])
-    return by_bank[np.argsort(turn, kind="stable")]
-
-
-def _sweep(
-    shape: tuple[int, int, int],
-    tile: tuple[int, int, int],
-    stages: list[Stage],
-    threads: int,
-    dtype: np.dtype[Any],
-    done: int = 1,
-) -> Sweep:
-    """``done`` is the length along x that an earlier sweep has transformed already."""
-    (nz, nx, half), (levels, rows, columns) = shape, tile
-    banks = BANK_BYTES // dtype.itemsize
-    pitch = columns | 1 if any(stage.axis == 2 for stage in stages) else columns
-    near = np.array([rows * pitch + pitch % banks * (levels > 1), pitch, 1])
-    far = np.array([nx * half, done * half, 1])
-    cells = np.indices(tile).reshape(3, -1)
-    bins = rows * columns if done == 1 else 0
-    jobs, headers = [np.c_[near @ cells[:, :bins], np.zeros(bins, int)]], []
-    roots = [fft.roots(2 * half)[:half]]  # for `pack`
-    for number, (axis, radix, span) in enumerate(stages):
-        starts = cells[:, cells[axis] // span % radix == 0]
-        if not (number == len(stages) - 1 or (number == 0 and done > 1)):  # not in global memory
-            starts = starts[:, np.argsort(starts[axis] % span, kind="stable")]
-            starts = starts[:, _spread_over_banks(near @ starts, banks)]
-        earlier = done if axis == 1 else 1
-        first, first_root = sum(map(len, jobs)), sum(map(len, roots))
-        jobs.append(np.c_[near @ starts + (starts[axis] % span << 16), far @ starts])
-        roots.append(
-            fft.roots(earlier * span * radix)[: earlier * span].reshape(span, -1).T.ravel()
-        )
-        headers += [radix, first, first + starts.shape[1], span * near[axis], span * far[axis]]
-        headers += [first_root, span * (earlier > 1), earlier * span > 1]
-    listed = np.concatenate(jobs).ravel()
-    listed = np.r_[listed, np.zeros(len(listed) % 4, int)]  # headers are read four at a time
-    groups, across = gpu.blocks_for(nz, levels), half // columns
-    band_step = half if done > 1 else rows * half
-    facts = (groups, levels, near[0], across, columns, band_step, bins, len(stages), len(listed))
-    return Sweep(
-        groups * across * (nx // rows),
-        threads,
-        int(levels * near[0]) * dtype.itemsize,
-        gpu.to_device(np.concatenate(roots).conj(), dtype),
-        gpu.to_device(np.r_[listed, headers], np.int32),
-        Layout(*map(np.int32, facts)),
-    )
-
-
-def sweeps(shape: tuple[int, int, int], tiling: Tiling, dtype: np.dtype[Any]) -> list[Sweep]:
-    """The launches for nz × nx × ny/2 complex values."""
-    (_, nx, half), (rows, columns, levels, threads) = shape, tiling
-    early, late, along_y = _stages(1, rows), _stages(1, nx // rows), _stages(2, half)
-    if not late:
-        return [_sweep(shape, (levels, nx, half), along_y + early, threads[0], dtype)]
-    # Stages along x come first and last, where lanes must move adjacent columns.
-    rest = late[:1] + along_y + late[1:]
-    return [
-        _sweep(shape, (levels, rows, columns), early, threads[0], dtype),
-        _sweep(shape, (1, nx // rows, half), rest, threads[1], dtype, done=rows),
-    ]
+def _divisors(n: int) -> list[int]:
+    small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
+    return sorted({*small, *(n // d for d in small)})
 
 
 def choose(shape: tuple[int, int, int], itemsize: int, device: gpu.Device) -> Tiling | None:
     """A tiling of nz × nx × ny/2 complex values of this size, if the kernel can take them."""
-    nz, nx, half = shape
-    if nx < 2 or half < 2 or radices(nx) is None or radices(half) is None:
+    (nz, nx, half), room = shape, device.shared_per_block // itemsize
+    along_y = radices(half)
+    if nx < 2 or half < 2 or along_y is None or radices(nx) is None or nx * half >= 1 << 26:
         return None
-    most = (device.shared_per_block - 1024) // itemsize
-    easy = min(most, (68 << 10) // itemsize)
 
-    def levels_for(cells: int, tiles: int) -> int:
-        return max(1, min(easy // cells, nz, nz * tiles // device.multiprocessors))
+    def best(rows: int, columns: int, stages: tuple[int, ...], fills: bool) -> tuple[float, Blocks]:
+        levels, cells = LEVELS[nz >= LEVELS[:, 0]] if fills else LEVELS[:1], rows * columns
+        time = START + fills * np.ceil(cells / THREADS) * (BIN + BIN_LEVEL * levels)
+        for radix in stages:
+            time = time + STAGE + np.ceil(levels * cells / radix / THREADS) * (radix + ROUND)
+        padded = levels * (rows * (columns | 1 if columns == half else columns) + 16)
+        tiles = np.ceil(np.ceil(nz / levels) * nx * half / cells / device.multiprocessors)
+        resident = np.minimum(np.minimum(room // padded, MOST_THREADS // THREADS), tiles)
+        # A block that is alone on its multiprocessor has nobody to cover its waits.
+        speed = np.where((resident == 1) & (tiles > 1), 0.7, resident)
+        total = np.where(resident > 0, time * tiles / np.maximum(speed, 0.1), np.inf)
+        i, j = np.unravel_index(total.argmin(), total.shape)
+        turns = max(1, tiles[i, 0] // (WAVES * max(1, resident[i, j]))) if fills else 1
+        return total[i, j], Blocks(int(levels[i, 0]), int(THREADS[j]), int(turns))
 
-    if nx * (half | 1) <= most:
-        return Tiling(nx, half, levels_for(nx * (half | 1), 1), (256,))
-    splits = [n for n in range(2, nx // 2 + 1) if nx % n == 0 and n * (half | 1) <= easy]
-    if not splits:
-        return None
-    rows = nx // max(splits)
-    columns = min(c for c in range(1, half + 1) if half % c == 0 and c >= min(half, 64 // itemsize))
-    if rows * columns > easy:
-        return None
-    return Tiling(rows, columns, levels_for(rows * columns, nx), (256, 256))
+    time, whole = best(nx, half, along_y + (radices(nx) or ()), True)
+    if time < np.inf:
+        return Tiling(nx, half, (whole,))
+    options = []
+    for rows in _divisors(nx)[1:-1]:
+        if nx // rows * half <= room:
+            late, second = best(
+                nx // rows, half, along_y + (radices(nx // rows, True) or ()), False
+            )
+            for columns in (c for c in _divisors(half) if rows * c <= room):
+                early, first = best(rows, columns, radices(rows) or (), True)
+                early *= max(1, RUN_BYTES / (columns * itemsize)) ** 0.5
+                options.append((early + late, Tiling(rows, columns, (first, second))))
+    time, chosen = min(options, default=(np.inf, None))
+    return chosen if time < np.inf else None

@@ -1,4 +1,8 @@
-"""Writes each level's half spectrum to memory, for cuFFT to transform."""
+"""Writes windowed spectra to memory, for cuFFT to transform in place.
+
+cuFFT's real transforms take extra passes to pack and unpack, so these are complex ones: a plane's
+odd columns, or the next level if ny is odd, ride along as the imaginary part.
+"""
 
 from functools import cache
 from typing import Any
@@ -7,23 +11,71 @@ from numba import cuda
 
 from study.gpu import fft
 from study.gpu.jit import Kernel
+from study.wave.kernels.prepare import folded, mix
 from study.wave.model import Basin, mode, profile
 
-LEVELS = 16  # for each thread, which works out its mode once for all of them
+THREADS = 128
+LEVELS = 16  # for each thread, which works out its modes once for all of them. It is even.
 one = fft.gather(1)
 
 
 @cache
-def window(real: type, pair: type) -> Kernel:
+def paired_columns(real: type, pair: type) -> Kernel:
+    """Rows kx and -kx have the same window, so a thread takes a bin from each."""
+
     @cuda.jit
-    def run(spectrum: Any, z: Any, basin: Basin, out: Any) -> None:
-        columns = basin.ny // 2 + 1
-        group, i = divmod(cuda.grid(1), spectrum.size)  # bins are contiguous
-        gain, decay, echo = mode(basin, i // columns, i % columns)
-        (value,) = one(spectrum, i, 0)
-        x, y = real(value.real * gain), real(value.imag * gain)
+    def run(spectrum: Any, out: Any, z: Any, basin: Basin, roots: Any) -> None:
+        half = basin.ny // 2
+        group, i = divmod(cuda.grid(1), (basin.nx // 2 + 1) * half)  # bins are contiguous
+        row, q = divmod(i, half)
+        mirrored = basin.nx - row if row else 0
+        gain, decay, echo = mode(basin, row, q)
+        gain2, decay2, echo2 = mode(basin, row, half - q)
+        a, b = folded(spectrum, basin, row, q, roots, (gain, gain2))
+        c, d = folded(spectrum, basin, mirrored, q, roots, (gain, gain2))
         for level in range(group * LEVELS, min(z.size, (group + 1) * LEVELS)):
-            w = profile(real(decay), real(echo), z[level])
-            fft.scatter(out, level * spectrum.size + i, 0, (pair(complex(x * w, y * w)),))
+            u = profile(real(decay), real(echo), z[level])
+            v = profile(real(decay2), real(echo2), z[level])
+            values = mix(pair(a), u, pair(b), v), mix(pair(c), u, pair(d), v)
+            fft.scatter(out, level * basin.nx * half + i, (mirrored - row) * half, values)
 
     return run
+
+
+@cache
+def paired_levels(real: type, pair: type) -> Kernel:
+    """Bins (kx, ky) and (-kx, -ky) are conjugates, so a thread takes one of each."""
+
+    @cuda.jit
+    def run(spectrum: Any, out: Any, z: Any, basin: Basin, _roots: Any) -> None:
+        group, i = divmod(cuda.grid(1), spectrum.size)  # bins are contiguous
+        row, q = divmod(i, basin.ny // 2 + 1)
+        here, opposite = (
+            row * basin.ny + q,
+            (basin.nx - row if row else 0) * basin.ny + basin.ny - q,
+        )
+        gain, decay, echo = mode(basin, row, q)
+        value = one(spectrum, i, 0)[0] * gain
+        a, b = pair(value), pair(1j * value)
+        c, d = pair(value.conjugate()), pair(1j * value.conjugate())
+        for level in range(group * LEVELS, min(z.size, (group + 1) * LEVELS), 2):
+            u = profile(real(decay), real(echo), z[level])
+            v = profile(real(decay), real(echo), z[min(level + 1, z.size - 1)])
+            plane = level // 2 * basin.nx * basin.ny
+            fft.scatter(out, plane + here, 0, (mix(a, u, b, v),))
+            if q:  # column 0 holds its own conjugates
+                fft.scatter(out, plane + opposite, 0, (mix(c, u, d, v),))
+
+    return run
+
+
+@cuda.jit
+def split_levels(planes: Any, out: Any) -> None:
+    """Each complex plane becomes two levels."""
+    (levels, points), i = out.shape, cuda.grid(1)
+    plane, point = divmod(i, points)
+    if 2 * plane < levels:
+        (value,) = one(planes, i, 0)
+        out[2 * plane, point] = value.real
+        if 2 * plane + 1 < levels:
+            out[2 * plane + 1, point] = value.imag

@@ -1,0 +1,220 @@
+"""The wave solver's presets, cases and variants, as the harness takes them."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from study import bench, checks, gpu, wave
+from study.bench import Case, Trial, Variant
+from study.bench.cases import Role
+from study.wave import cuda, peers, reference
+from study.wave.model import Basin
+from study.wave.steady import SteadyWave
+
+TOLERANCE = {"float64": 1e-11, "float32": 1e-4}  # on whole fields whose values are near one
+REFERENCE_POINTS = 2e6  # beyond this NumPy is too slow to give the answer
+DEPTH, NX, NY, SIDE, FRAME = 12.0, 128, 40, 8.0, 10  # the log's
+STAGES = ("window_function", "second_function", "fft", "create_vector_field", "dev_to_host_copy")
+TARGETS = ((128, 128, 40), (16384, 40, 40), (128, 16384, 40), (128, 1024, 1024))
+CPU_TARGETS = ((128, 128, 40), (128, 512, 512))
+METHODS: dict[str, dict[str, Any]] = {
+    "linear": {"stretching": False, "cutoff": 8},
+    "Wheeler": {},
+    "order 5, 8 harmonics": {"order": 5, "cutoff": 8},
+    "order 8, 8 harmonics": {"order": 8, "cutoff": 8},
+    "order 8, cut-off chosen": {"order": 8},
+}
+Shapes = tuple[tuple[int, ...], ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameters:
+    levels: int  # of the log's run, and of the sweep over square planes
+    shapes: Shapes  # each (nz, nx, ny), for the GPU
+    sides: tuple[int, ...]  # of the square planes
+    cpu_shapes: Shapes
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checks.integer("levels", self.levels, 2)
+        checks.integer("seed", self.seed, 0)
+        for name in ("shapes", "cpu_shapes"):
+            if any(len(shape) != 3 for shape in getattr(self, name)):
+                raise ValueError(f"{name} must be a list of [nz, nx, ny], as in [[64, 96, 40]]")
+        for name in ("shapes", "sides", "cpu_shapes"):
+            for n in np.ravel(getattr(self, name)):
+                checks.integer(name, n, 2)
+
+
+PRESETS = {
+    "quick": Parameters(128, (TARGETS[0], (32, 127, 41)), (32, 64), (TARGETS[0], (32, 256, 256))),
+    "published": Parameters(
+        128,
+        (*TARGETS, (2, 64, 64), (40, 720, 360), (32, 127, 131), (32, 1009, 1013)),
+        (32, 64, 128, 256, 512),
+        CPU_TARGETS,
+    ),
+    "large": Parameters(128, ((131072, 40, 40), (64, 2048, 2048)), (), ()),
+}
+
+
+def fit(p: Parameters, device: gpu.Device) -> dict[str, Any]:
+    """Parameters that fit this card's memory."""
+    most = device.memory / (12 * 8)  # peers and checks hold some ten fields
+    shapes = tuple(shape for shape in p.shapes if math.prod(shape) <= most)
+    return {"shapes": shapes, "sides": tuple(n for n in p.sides if p.levels * n * n <= most)}
+
+
+def log_surface(frames: int = 200) -> Any:
+    """The log's wave. Its frequency is not the one that water would give it."""
+    spacing = (SIDE / NX, SIDE / NY)
+    size = (frames, NX, NY)
+    return wave.plain_wave(size, spacing=spacing, dt=1.0, depth=DEPTH, amplitude=4.0, omega=0.5)
+
+
+def log_case(levels: int) -> Case:
+    """The log's run, whose answer is its own formula in closed form."""
+    z = np.linspace(-DEPTH, 4, levels)
+    answer, axes = partial(reference.as_published, NX, NY, z), {"nz": levels, "nx": NX, "ny": NY}
+    return Case("log", axes, (log_surface().values, z), answer, 1e-9, levels * NX * NY, "points")
+
+
+def replay(
+    name: str, set_up: Callable[..., Mapping[str, Callable[[], Any]]], backend: str = "cuda"
+) -> Variant:
+    """A variant made of ``set_up(surface, z)``, which gives the ``STAGES``. The last returns φ."""
+
+    def prepare(case: Case) -> Trial:
+        stages = set_up(*case.problem)
+        timed = {"setup": lambda: set_up(*case.problem), **stages}
+        return Trial(lambda: [stages[stage]() for stage in STAGES][-1], stages=timed)
+
+    return Variant(name, prepare, "log", backend)
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """White noise, so that every mode counts, on a grid of one metre above the log's depth."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    even: bool
+    seed: int
+
+    @cached_property
+    def rate(self) -> np.ndarray:
+        return np.random.default_rng(self.seed).normal(size=self.shape[1:]).astype(self.dtype)
+
+    @cached_property
+    def z(self) -> np.ndarray:
+        share = np.linspace(1, 0, self.shape[0])
+        return (-DEPTH * (share if self.even else share**2)).astype(self.dtype)
+
+    @property
+    def basin(self) -> Basin:
+        return Basin(self.shape[1], self.shape[2], 1.0, 1.0, DEPTH)
+
+    def answer(self, backend: str) -> Any:
+        """By NumPy; where that is too slow, by a float64 peer that the tests check against it."""
+        rate, z = self.rate.astype(float), self.z.astype(float)
+        if math.prod(self.shape) <= REFERENCE_POINTS:
+            return reference.potential(rate, (1, 1), DEPTH, z)
+        if backend == "cpu":
+            return peers.scipy_pipeline(self.basin, z)(rate)
+        return peers.cupy_pipeline(self.basin, z)(gpu.to_device(rate))
+
+
+def sweep(
+    name: str, shapes: Shapes, seed: int = 0, dtype: str = "float64", even: bool = True
+) -> Iterator[Case]:
+    """A case for each (nz, nx, ny). Those named "cpu" are for the CPU."""
+    for shape in shapes:
+        p, axes = (
+            Problem(shape, dtype, even, seed),
+            dict(zip(("nz", "nx", "ny"), shape, strict=True)),
+        )
+        labels = axes | {"dtype": dtype, "spacing": "even" if even else "uneven"}
+        answer = partial(p.answer, "cpu" if name == "cpu" else "cuda")
+        yield Case(name, labels, p, answer, TOLERANCE[dtype], math.prod(shape), "points")
+
+
+def pipeline(
+    name: str, build: Callable[..., Any], role: Role = "yours", backend: str = "cuda"
+) -> Variant:
+    """A variant made of ``build(basin, z)``, which returns a function from ∂ζ/∂t to φ."""
+
+    def prepare(case: Case) -> Trial:
+        p = case.problem
+        rate = gpu.to_device(p.rate) if backend == "cuda" else p.rate
+        return Trial(partial(build(p.basin, p.z), rate))
+
+    return Variant(name, prepare, role, backend)
+
+
+def solver(name: str, backend: str, variant: str | None = None) -> Variant:
+    """The whole public call, with its checks, on a surface that is already in place."""
+
+    def prepare(case: Case) -> Trial:
+        p = case.problem
+        rate = gpu.to_device(p.rate) if backend == "cuda" else p.rate
+        options = {"spacing": 1.0, "depth": DEPTH, "z": p.z, "backend": backend, "variant": variant}
+        trial = Trial(partial(wave.potential, rate, **options))
+        if backend == "cpu":
+            return trial
+        size, plan = len(p.z) * rate.nbytes, cuda.plan_for(p.basin, len(p.z), rate.dtype, variant)
+        # One sweep writes the output, and a second reads and writes it. cuFFT's count is unknown.
+        if plan.sweeps and size > 3 * gpu.current_device().l2:
+            return dataclasses.replace(trial, demand={"copy": (2 * len(plan.sweeps) - 1) * size})
+        return trial
+
+    return Variant(name, prepare, "ours", backend)
+
+
+def _jax(case: Case) -> Trial:
+    p = case.problem
+    device = bench.jax_on("cuda", x64=p.dtype == "float64")
+    import jax
+
+    run = partial(peers.jax_pipeline(p.basin, p.z, device), jax.device_put(p.rate, device))
+    return Trial(run, lambda: gpu.xp().from_dlpack(run()))
+
+
+def _graph(case: Case) -> Trial:
+    p = case.problem
+    return Trial(peers.as_graph(peers.cupy_pipeline(p.basin, p.z), gpu.to_device(p.rate)))
+
+
+OURS = [solver("potential, by cuFFT", "cuda", "cufft"), solver("potential", "cuda")]
+PEERS = [
+    pipeline("CuPy", partial(peers.cupy_pipeline, tuned=False), "peer"),
+    pipeline("CuPy, tuned", peers.cupy_pipeline, "peer"),
+    Variant("JAX", _jax, "peer"),
+]
+GRAPH = Variant("CuPy graph, fixed arrays", _graph, "peer")
+CPU = [pipeline("CPU SciPy", peers.scipy_pipeline, "peer", "cpu"), solver("CPU potential", "cpu")]
+
+
+def surface_error(exact: SteadyWave, **method: Any) -> float:
+    """The relative L2 error of (u, w) on the surface of a steady wave."""
+    surface = exact.surface()
+    flow = wave.kinematics(surface, depth=exact.depth, z="surface", frames=4, **method).isel(t=0)
+    truth = np.array(exact.flow(surface.x.values, surface.values[4])[1:])
+    return float(np.linalg.norm([flow.u.values, flow.w.values] - truth) / np.linalg.norm(truth))
+
+
+def as_logged(levels: int, seconds: Mapping[str, float]) -> str:
+    """A run in the layout of the log, which lists its stages in alphabetical order."""
+    lines = [
+        f"{'Output grid size':31}= (200,{NX},{NY})",
+        f"{'Output grid patch size':31}= (1,{SIDE / NX:g},{SIDE / NY:g})",
+        f"{'Model':31}= plain_wave",
+        f"{'batchSize':31}= {levels}",
+        f"prfl setup {1e6 * seconds['setup']:.0f}us",
+    ]
+    return "\n".join(
+        lines + [f"prfl {name} = {1e6 * seconds[name]:.0f}us" for name in sorted(STAGES)]
+    )
