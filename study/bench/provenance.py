@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import platform
 import subprocess
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ def versions() -> dict[str, str]:
     return found
 
 
+@cache
 def _ask(*command: str) -> str | None:
     """A program's first line of output, or None if it is absent or fails."""
     try:

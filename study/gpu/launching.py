@@ -81,6 +81,7 @@ class Loaded:
 
 
 _loaded: dict[tuple[Any, ...], Loaded] = {}
+_loading = threading.Lock()
 
 
 def _load(kernel: Kernel, args: Sequence[Any], shared: int) -> tuple[Loaded, list[Any]]:
@@ -88,8 +89,11 @@ def _load(kernel: Kernel, args: Sequence[Any], shared: int) -> tuple[Loaded, lis
     kinds: list[Any] = [kernel, xp().cuda.runtime.getDevice()]
     flatten(args, fields, kinds)
     key = tuple(kinds)
-    if (loaded := _loaded.get(key)) is None:
-        loaded = _loaded[key] = Loaded(kernel, args, fields)
+    if key not in _loaded:
+        with _loading:  # or threads that start together would each compile the kernel
+            if key not in _loaded:
+                _loaded[key] = Loaded(kernel, args, fields)
+    loaded = _loaded[key]
     loaded.allow(shared)
     return loaded, fields
 
