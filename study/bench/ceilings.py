@@ -1,12 +1,14 @@
 """The card's limits, measured as ordinary cases in every run that has a GPU."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from study import gpu
 from study.bench.cases import Case, Trial, Variant
 from study.gpu import probes
+from study.gpu.events import Stopwatch
 from study.gpu.streams import pinned, transfer
 
 THREADS, CHAINS = 256, 8
@@ -39,7 +41,9 @@ def _fma(real: type) -> tuple[Case, Trial]:
         gpu.launch(probes.fma_chains(CHAINS), blocks, THREADS, *args)
 
     case = Case("ceiling", {}, None, lambda: start + count, 0, start.size * count, "FMAs")
-    return case, Trial(run, lambda: values, lambda: gpu.xp().copyto(values, start))
+    watch = Stopwatch(run)
+    reset = partial(gpu.xp().copyto, values, start)
+    return case, Trial(watch, lambda: values, reset, clock=watch.seconds)
 
 
 def _bus(upward: bool) -> tuple[Case, Trial]:
@@ -48,7 +52,8 @@ def _bus(upward: bool) -> tuple[Case, Trial]:
     source, target = (pinned, gpu.to_device) if upward else (gpu.to_device, pinned)
     ends = target(blank), source(values)
     case = Case("ceiling", {}, None, lambda: values, 0, values.nbytes, "bytes")
-    return case, Trial(lambda: transfer(*ends), lambda: ends[0])
+    watch = Stopwatch(lambda: transfer(*ends))
+    return case, Trial(watch, lambda: ends[0], clock=watch.seconds)
 
 
 PROBES = {

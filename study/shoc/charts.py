@@ -7,12 +7,12 @@ from study import figures
 from study.bench.summary import select
 from study.figures import Figure
 from study.shoc.benchmarks.fft import FLOPS
-from study.shoc.findings import UNITS, published, scores
+from study.shoc.findings import UNITS, measured, published, scores
 
 
 def _rates(table: pd.DataFrame, *cases: str) -> pd.DataFrame:
     """In 10⁹ a second. The axes are present even if no such case was measured."""
-    rows = select(table, case=cases).dropna(subset="median")
+    rows = measured(table, *cases)
     axes = ("kib", "transforms", "side", "chains", "operation", "size_class")
     rows = rows.assign(**{axis: np.nan for axis in axes if axis not in rows})
     return figures.scaled(rows, 1e-9, rate=True)
@@ -53,6 +53,7 @@ def opencl(table: pd.DataFrame) -> Figure:
     cuda, other = (rows.loc[rows["target"] == t, [*keys, "score"]] for t in ("CUDA", "OpenCL"))
     both = cuda.merge(other, on=keys)
     both = both.assign(median=100 * both["score_y"] / both["score_x"])
+    both = both.sort_values("case", key=lambda case: case.map(list(UNITS).index), kind="stable")
     return figures.bars(both, "% of CUDA's figure", "OpenCL beside CUDA", name="case")
 
 
@@ -70,7 +71,9 @@ def memory(table: pd.DataFrame) -> Figure:
 def bus(table: pd.DataFrame) -> Figure:
     rows = _rates(table, "Bus Speed Download", "Bus Speed Readback")
     rows = rows.assign(machine=rows["machine"] + ": " + rows["case"].str.split().str[-1])
-    return figures.lines(rows, "kib", ("KiB", "GB/s"), "Bus speeds", log="x", limit="CUDA")
+    return figures.lines(
+        rows, "kib", ("KiB", "GB/s"), "Bus speeds", log="x", limit="CUDA", across=2
+    )
 
 
 def fft(table: pd.DataFrame) -> Figure:

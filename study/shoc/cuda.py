@@ -7,17 +7,14 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
+from study.gpu.binding import Bound, Slot
 from study.gpu.fft import roots
-from study.gpu.prepared import Prepared
+from study.gpu.transfer import PIECE_BYTES, current_queue, download, upload
 from study.shoc.kernels import fft, md5
 from study.shoc.model import NOT_FOUND, Space, heads_of
 
 MOST_TURNS = 64  # of a thread's loop: enough to repay its setting up, and few enough to share well
 THREADS_TO_FILL = 2048  # a multiprocessor
-
-
-def _card() -> int:
-    return 0 if gpu.SIMULATED else gpu.xp().cuda.runtime.getDevice()
 
 
 def _table(values: np.ndarray) -> Array:
@@ -33,13 +30,28 @@ def _roots(dtype: Any, card: int) -> Array:
 
 
 @lru_cache(64)
-def _plan(rows: int, dtype: Any, card: int) -> Prepared:
-    return Prepared(fft.radix8, rows, fft.THREADS, _roots(dtype, card))
+def _plan(rows: int, dtype: Any, card: int) -> Bound:
+    flat = Slot((rows * fft.POINTS,), dtype)
+    return Bound(fft.radix8, rows, fft.THREADS, flat, flat, _roots(dtype, card))
 
 
-def plan(like: Array) -> Prepared:
-    """``queue(source, target)``: the FFTs of flat arrays like this one. They may be one array."""
-    return _plan(like.size // fft.POINTS, like.dtype, _card())
+def plan(like: Array) -> Bound:
+    """``queue(source, target)``: the FFTs of contiguous arrays like this one, or in place."""
+    return _plan(like.size // fft.POINTS, like.dtype, current_queue()[0])
+
+
+def transform(given: Array, dtype: Any) -> Array:
+    """The FFT of each row, on the side where the input is. A copy is transformed in place."""
+    on_device = gpu.is_device_array(given)
+    in_pieces = not on_device and given.size * dtype.itemsize > PIECE_BYTES
+    source = upload(gpu.to_host(given, dtype)) if in_pieces else gpu.to_device(given, dtype)
+    is_input = gpu.SIMULATED or (on_device and source.data.ptr == given.data.ptr)
+    target = gpu.xp().empty(source.shape, dtype) if is_input else source
+    if source.size:
+        plan(source)(source, target)
+    if on_device:
+        return target
+    return download(target) if in_pieces else gpu.to_host(target)
 
 
 @lru_cache(16)
@@ -58,7 +70,8 @@ def _team(turns: int, room: int) -> int:
 
 def queue_search(variant: str, found: Array, goal: Any, space: Space, groups: range) -> None:
     """Queue a search of some groups of keys, which lowers ``found[0]`` to a match's index."""
-    heads, room = _heads(space, _card()), gpu.current_device().multiprocessors * THREADS_TO_FILL
+    heads = _heads(space, current_queue()[0])
+    room = gpu.current_device().multiprocessors * THREADS_TO_FILL
     team = _team(heads.size // md5.KEYS, room // len(groups))
     work = md5.Work(groups.start, groups.stop, heads_of(space).size, np.uint32(team))
     kernel = md5.search(variant == "early", space.words)

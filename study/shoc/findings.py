@@ -36,13 +36,20 @@ def published(table: pd.DataFrame | None = None) -> pd.DataFrame:
     )
 
 
+def measured(table: pd.DataFrame, *cases: str) -> pd.DataFrame:
+    """The timings of these cases. A machine's ``published`` run supersedes its ``quick`` one."""
+    rows = select(table, case=cases).dropna(subset="median")
+    complete = rows.loc[rows["preset"] == "published", "machine"]
+    return rows[(rows["preset"] != "quick") | ~rows["machine"].isin(complete)]
+
+
 def scores(table: pd.DataFrame, size_class: int = 1) -> pd.DataFrame:
     """A row for each machine, test and variant, in the log's units.
 
     ``score`` is SHOC's own figure, the best sample at any size. ``median`` is the best size's
     median, and ``ceiling`` what the card would allow there.
     """
-    rows = select(table, case=list(UNITS)).dropna(subset="median")
+    rows = measured(table, *UNITS)
     if "size_class" in rows:
         rows = rows[rows["size_class"].isna() | (rows["size_class"] == size_class)]
     rows = rows[rows["preset"] != "large"].astype({"median": float, "best": float, "floor": float})
@@ -86,7 +93,7 @@ def targets(table: pd.DataFrame) -> list[Target]:
         Target("FFT, class 4, kernel time", 0.95, moved / copy, "× the device copy rate"),
         Target("FFT, class 4, beside cuFFT", 1, speedup(table, "CUDA", **fft)[0], "× cuFFT"),
         *map(beside_c, ("Max SP Flops", "Bus Speed Download", "Bus Speed Readback")),
-        Target("Triad, the best CUDA variant", 65, rate(case="Triad", backend="cuda"), "GB/s"),
+        Target("Triad", 65, rate(case="Triad", variant="CUDA"), "GB/s"),
     ]
 
 

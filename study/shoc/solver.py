@@ -34,17 +34,8 @@ def fft512(x: Any, *, backend: str = "auto", variant: str | None = None) -> Arra
         as_it_is = given.dtype == dtype and not gpu.is_device_array(given)
         gpu.require_memory((1 if as_it_is else 2) * given.size * dtype.itemsize, "cpu")
         return gpu.like(cpu.transform(gpu.to_host(given, dtype)), given)
-    on_device = gpu.is_device_array(given)
-    try:
-        source = gpu.to_device(given, dtype)
-        is_a_copy = not gpu.SIMULATED and not (on_device and source.data.ptr == given.data.ptr)
-        target = source if is_a_copy else gpu.xp().empty(source.shape, dtype)
-    except MemoryError:  # asking the driver beforehand would take as long as a small transform
-        gpu.require_memory(given.size * dtype.itemsize, "cuda")
-        raise
-    if source.size:
-        cuda.plan(source)(source.ravel(), target.ravel())
-    return target if on_device else gpu.to_host(target)
+    gpu.require_memory(given.size * dtype.itemsize, "cuda")
+    return cuda.transform(given, dtype)
 
 
 def _space(key_bytes: Any, values_per_byte: Any) -> Space:

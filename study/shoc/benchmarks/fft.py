@@ -75,7 +75,7 @@ def in_place(
 
 
 def _radix8(data: Array) -> Callable[[], None]:
-    return partial(cuda.plan(data), data.ravel(), data.ravel())
+    return partial(cuda.plan(data), data, data)
 
 
 def _opencl(on: opencl.Target, case: Case) -> Trial:

@@ -33,7 +33,7 @@ def search(early: bool, words: int) -> Kernel:
     """
     spell, passes = speller(words), may_meet if early else hashes_to
 
-    @kernel(launch_bounds=(THREADS, 8))  # room for registers, so the keys' steps can interleave
+    @kernel(launch_bounds=(THREADS, 4))  # room for registers, so the keys' steps can interleave
     def run(found: Any, goal: Any, space: Space, heads: Any, work: Work, one: Any) -> None:
         thread = np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
         group, member = work.start + thread // work.team, thread % work.team
