@@ -34,6 +34,17 @@ def plain(function: Any) -> Any:
     return getattr(function, "py_func", function)
 
 
+def positional(function: Any, *args: Any) -> tuple[Any, tuple[Any, ...]]:
+    """The call ``function(*args)`` as one with no defaults, keywords or star, which Numba lacks."""
+    bound, code = inspect.signature(function, follow_wrapped=False).bind(*args), function.__code__
+    bound.apply_defaults()
+    count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)
+    flags = code.co_flags & ~inspect.CO_VARARGS
+    code = code.replace(co_argcount=count, co_kwonlyargcount=0, co_flags=flags)
+    flat = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
+    return flat, tuple(bound.arguments[name] for name in code.co_varnames[:count])
+
+
 def _is_helper(value: Any) -> bool:
     return inspect.isfunction(value) and (value.__module__ or "").split(".")[0] not in LIBRARIES
 
@@ -80,7 +91,8 @@ def fingerprint(function: Any) -> Any:
 
 def _rebuilt(function: Any, backend: str, made: dict[Any, Any]) -> Any:
     """A compilable copy of the function, which calls compilable copies of its helpers."""
-    names, swaps = _names(function.__code__), []
+    names = _names(function.__code__)
+    swaps: list[Any] = []
     if backend == "cuda":
         from study.gpu.everyday import SWAPS as swaps  # which needs numba-cuda
 
@@ -120,9 +132,9 @@ def guarded(function: Any, backend: str) -> Callable[[Any, Any], Any]:
     def typed(x: Any, args: Any) -> Any:
         try:
             if on_device:
-                from study.gpu.vectors import stored
+                from study.gpu.vectors import POINT, stored
 
-                callee = compiled.compile_device(tuple(map(stored, (x, *args))))
+                callee = compiled.compile_device((stored(x, POINT), *map(stored, args)))
             else:
                 compiled.compile((x, *args))
                 callee = compiled.overloads[x, *args]
@@ -140,7 +152,7 @@ def guarded(function: Any, backend: str) -> Callable[[Any, Any], Any]:
         if on_device:
             from study.gpu.vectors import as_stored
 
-            pairs = zip((kinds[0], *kinds[1]), given, strict=True)
+            pairs = zip(callee.signature.args, given, strict=True)
             given = [as_stored(context, builder, *pair) for pair in pairs]
             caller = callee.fndesc.call_conv
         status, value = caller.call_internal_no_propagate(

@@ -19,7 +19,8 @@ from numba.cuda.cudaimpl import lower
 from numba.cuda.datamodel import models
 from numba.cuda.extending import make_attribute_wrapper, register_model, type_callable
 
-STORED, SLICED, COUNTED = "stored", "sliced", "counted"  # rules that are not a scalar function
+# The rules that are not a scalar function. POINT is STORED for a function's first argument.
+STORED, POINT, SLICED, COUNTED = "stored", "point", "sliced", "counted"
 
 
 class Vector(types.IterableType):
@@ -27,6 +28,8 @@ class Vector(types.IterableType):
 
     def __init__(self, rule: Any, parts: Any, dtype: Any):
         self.rule, self.parts, self.dtype = rule, types.Tuple(parts), dtype
+        inherited = any(getattr(part, "of_single_point", False) for part in parts)
+        self.of_single_point: bool = inherited or (rule == POINT and dtype == types.float32)
         inside = ", ".join(map(str, parts))
         super().__init__(f"read-only vector {getattr(rule, '__name__', rule)}({inside})")
 
@@ -65,10 +68,12 @@ def is_sequence(kind: Any) -> bool:
     return isinstance(kind, Vector) or (isinstance(kind, types.Array) and kind.ndim == 1)
 
 
-def stored(kind: Any) -> Any:
-    """The type that stands for a 1-D array. Any other is left as it is."""
+def stored(kind: Any, rule: str = STORED) -> Any:
+    """The type that stands for a 1-D array, alone or in a tuple. Others are left as they are."""
+    if isinstance(kind, types.BaseAnonymousTuple):
+        return types.BaseTuple.from_types([stored(item) for item in kind])
     is_flat = isinstance(kind, types.Array) and kind.ndim == 1
-    return Vector(STORED, [kind], kind.dtype) if is_flat else kind
+    return Vector(rule, [kind], kind.dtype) if is_flat else kind
 
 
 def make(context: Any, builder: Any, kind: Vector, size: Any, parts: Any) -> Any:
@@ -82,11 +87,15 @@ def size_of(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return fields.size if isinstance(kind, Vector) else fields.nitems
 
 
-def as_stored(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    """A value of type ``kind`` as one of type ``stored(kind)``."""
-    if stored(kind) is kind:
+def as_stored(context: Any, builder: Any, wanted: Any, value: Any) -> Any:
+    """An argument as the type that ``stored`` gave for it."""
+    if isinstance(wanted, types.BaseAnonymousTuple):
+        items = zip(wanted, cgutils.unpack_tuple(builder, value, len(wanted)), strict=True)
+        return context.make_tuple(builder, wanted, [as_stored(context, builder, *i) for i in items])
+    if not isinstance(wanted, Vector):
         return value
-    return make(context, builder, stored(kind), size_of(context, builder, kind, value), [value])
+    size = size_of(context, builder, wanted.parts[0], value)
+    return make(context, builder, wanted, size, [value])
 
 
 def _scalar_call(typing: Any, function: Any, kinds: Any) -> tuple[Any, Any]:
@@ -105,13 +114,11 @@ def _call(context: Any, builder: Any, function: Any, kinds: Any, values: Any) ->
 
 
 def _item_types(kinds: Any) -> list[Any]:
-    """Beside float32 vectors a lone number counts as float32, as Python's numbers do in NumPy."""
+    """Beside a float32 point a lone number counts as float32, as Python's numbers do in NumPy."""
     reals = {kind.dtype for kind in kinds if is_sequence(kind)} - {types.boolean}
-    lone = (
-        dict.fromkeys((types.float64, types.int64), types.float32)
-        if reals == {types.float32}
-        else {}
-    )
+    single = any(getattr(kind, "of_single_point", False) for kind in kinds)
+    single = single and reals == {types.float32}
+    lone = dict.fromkeys((types.float64, types.int64) if single else (), types.float32)
     return [kind.dtype if is_sequence(kind) else lone.get(kind, kind) for kind in kinds]
 
 
@@ -126,7 +133,7 @@ def element(context: Any, builder: Any, kind: Any, value: Any, index: Any) -> An
         return builder.add(parts[0], index)
     if kind.rule == SLICED:
         index = builder.add(parts[1], builder.mul(parts[2], index))
-    if kind.rule in (STORED, SLICED):
+    if kind.rule in (STORED, POINT, SLICED):
         return element(context, builder, kind.parts[0], parts[0], index)
     items = _item_types(kind.parts)
     for k, part in enumerate(kind.parts):

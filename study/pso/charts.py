@@ -97,7 +97,9 @@ def landscape(swarms: Mapping[str, Any]) -> Figure:
     options: Any = {"extent": extent, "origin": "lower", "cmap": "magma", "label": "height"}
     figure = figures.fields(pictures, limits=(0, 1), **options)
     for panel, positions in zip(figure.axes, swarms.values(), strict=False):
-        panel.scatter(*positions.T, s=16, c="white", edgecolors="black", linewidths=0.5)
+        panel.scatter(
+            positions[:, 0], positions[:, 1], s=16, c="white", edgecolors="black", linewidths=0.5
+        )
     return figure
 
 

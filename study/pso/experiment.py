@@ -65,7 +65,7 @@ def fit(p: Parameters, device: gpu.Device) -> dict[str, Any]:
 
 
 def _search(p: Problem, func: Any = None, **options: Any) -> Any:
-    settings = {"maxiter": p.iterations, "topology": "global", "dtype": np.float32} | options
+    settings: Any = {"maxiter": p.iterations, "topology": "global", "dtype": np.float32} | options
     func = func or p.function
     return minimize(func, p.bounds, particles=p.particles, seed=p.seed, progress=False, **settings)
 
@@ -104,18 +104,18 @@ def solver(name: str, func: Any = None, backend: str = "cuda", role: Role = "our
     """The whole public call. ``func`` stands in for the case's built-in function."""
 
     def prepare(case: Case) -> Trial:
-        p, latest = case.problem, [None, math.nan]
+        p, latest = case.problem, {}
 
         def run() -> None:
             result = _search(p, func, backend=backend)
-            latest[:] = result.x, result.fun
+            latest["run"] = Outcome(result.x, result.fun)  # which frees the swarm
 
         def output() -> Outcome:
             old, new = (
                 _snapshot(p, _search(p, func, backend=backend, maxiter=count))
                 for count in (AUDITED - 1, AUDITED)
             )
-            return Outcome(*latest, (old, new))
+            return latest["run"]._replace(replay=(old, new))
 
         # At the least, a coordinate needs two loads and a store.
         state = 12 * p.particles * p.dimensions
@@ -174,16 +174,15 @@ def stepwise(
             reset()
             steps(last)
             x, before, own, best = (gpu.to_host(array) for array in s[:4])
-            return Snapshot(
-                *(a[p.sample] for a in (x, before, own, best)), guide=own[best.argmin()].copy()
-            )
+            guide, k = own[best.argmin()].copy(), p.sample
+            return Snapshot(x[k], before[k], own[k], best[k], guide)
 
         def output() -> Outcome:
             x, fun = gpu.to_host(s.guide).copy(), float(gpu.to_host(s.history)[p.iterations])
             return Outcome(x, fun, (snapshot(AUDITED - 1), snapshot(AUDITED)))
 
-        some = max(1, p.iterations // 10)
-        part = None if graph else (some / p.iterations, lambda: steps(some))
+        some = 10
+        part = None if graph or p.iterations <= some else (some / p.iterations, lambda: steps(some))
         return Trial(gpu.capture(steps) if graph else steps, output, reset, slice=part)
 
     return Variant(name, prepare, role)
@@ -203,11 +202,8 @@ def _jax(backend: str) -> Variant:
 
 def _pyswarms(case: Case) -> Trial:
     p = case.problem
-
-    def search(iterations: int = p.iterations) -> Outcome:
-        return Outcome(*peers.pyswarms_search(p.particles, p.dimensions, iterations, p.bound))
-
-    return Trial(search)
+    job = (p.particles, p.dimensions, p.iterations, p.bound)
+    return Trial(lambda: Outcome(*peers.pyswarms_search(*job)))
 
 
 MINIMIZE, ON_THE_CPU = solver("minimize"), solver("CPU minimize", backend="cpu")

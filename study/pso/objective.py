@@ -28,7 +28,8 @@ def _argument(value: Any) -> Any:
         return gpu.to_device(value) if value.ndim else value.get()[()]
     if isinstance(value, list | range) or hasattr(value, "__array__"):
         array = checks.array("each array in args", value, kinds="biufc")
-        return np.require(array, array.dtype.newbyteorder("="), "CW") if array.ndim else array[()]
+        native = array.dtype.newbyteorder("=")
+        return np.require(array, native, ["C", "W"]) if array.ndim else array[()]
     raise TypeError(f"args must hold numbers, arrays and tuples, not {type(value).__name__}")
 
 
@@ -37,6 +38,8 @@ def _placed(value: Any, backend: str) -> Any:
         items = [_placed(item, backend) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     if isinstance(value, np.ndarray) or gpu.is_device_array(value):
+        if backend == "cuda" and value.size >= 2**31:
+            raise CompileError("func cannot run on the GPU: args holds 2³¹ elements or more")
         return gpu.to_device(value) if backend == "cuda" else gpu.to_host(value)
     if backend == "cuda" and not isinstance(value, numbers.Number | np.bool_):
         raise CompileError(f"func cannot run on the GPU: args holds {value!r}")
@@ -74,20 +77,19 @@ class Custom:
     """A Python function ``f(x, *args)``."""
 
     def __init__(self, func: Any, args: Any):
-        self.function = guests.plain(func)
-        if not inspect.isfunction(self.function):
+        if not inspect.isfunction(function := guests.plain(func)):
             raise TypeError(
                 f"func must be a built-in's name or a plain function, not {type(func).__name__}; "
                 "pass its data in args"
             )
-        self.name = self.function.__qualname__
-        signature = inspect.signature(self.function, follow_wrapped=False)
+        self.name, extra = function.__qualname__, args if isinstance(args, tuple) else (args,)
+        if not function.__code__.co_argcount:
+            raise TypeError("func must take the point as a parameter of its own: func(x, *args)")
         try:
-            bound = signature.bind(None, *(args if isinstance(args, tuple) else (args,)))
+            self.function, given = guests.positional(function, None, *extra)
         except TypeError as error:
             raise TypeError(f"func cannot be called as func(x, *args): {error}") from None
-        bound.apply_defaults()
-        self.args = _argument(bound.args[1:])
+        self.args = _argument(given[1:])
         self.host_args = _placed(self.args, "cpu")
 
     def __call__(self, x: np.ndarray) -> float:

@@ -19,7 +19,7 @@ from study.pso.swarm import Swarm, layout
 
 TOPOLOGIES = ("ring", "global")
 ENGINES: dict[str, Any] = {"cuda": cuda, "cpu": cpu}
-MOST = 2**30  # iterations, particles or dimensions; the kernel counts in 32 bits
+MOST = 2**29  # iterations, particles or dimensions; the kernel counts in 32 bits
 # A result's status is an index into these.
 MESSAGES = (
     "Completed maxiter iterations.",
@@ -214,8 +214,8 @@ def _engine(objective: Any, wanted: Swarm, backend: str, variant: Any) -> tuple[
 def _start(objective: Any, wanted: Swarm, where: str, variant: str | None) -> Any:
     arrays = layout(wanted.shape, wanted.box.dtype)
     gpu.require_memory(sum(length * np.dtype(kind).itemsize for length, kind in arrays), where)
-    if max(wanted.shape[0] * wanted.shape[1], 2 * wanted.shape[2]) >= MOST:
-        raise ValueError(f"particles, over all seeds, must be fewer than {MOST:,}")
+    if max(wanted.shape[0] * wanted.shape[1], 4 * wanted.shape[2]) > MOST:
+        raise ValueError(f"the limit is {MOST:,} particles in all, and {MOST // 4:,} bounds")
     engine = ENGINES[where].Engine(wanted.on(where), *objective.on(where), variant)
     if wanted.iteration < 0:
         engine.scatter()

@@ -1,6 +1,7 @@
 """The box that is searched, and the seeds: the caller's forms of them, checked."""
 
 import numbers
+import operator
 import secrets
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from study import checks, gpu
 from study.pso import model
+
+MOST_SEEDS = 2**22
 
 
 def pairs(name: str, bounds: Any, x0: np.ndarray | None) -> np.ndarray:
@@ -80,6 +83,8 @@ def seeds(seed: Any) -> tuple[np.ndarray, bool]:
     elif isinstance(seed, np.random.Generator | np.random.RandomState):
         seed = int.from_bytes(seed.bytes(4), "little")
     several = np.iterable(seed) and not isinstance(seed, str | bytes | numbers.Integral)
+    if several and operator.length_hint(seed) > MOST_SEEDS:
+        raise ValueError(f"seed must hold at most {MOST_SEEDS:,} seeds")
     given = [checks.integer("seed", each, 0) for each in (seed if several else [seed])]
     if not given:
         raise ValueError("seed must not be an empty sequence")

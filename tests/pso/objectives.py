@@ -51,10 +51,15 @@ def misfit(x, t, y):
     return np.sum((x[0] * np.exp(-x[1] * t) + x[2] - y) ** 2)
 
 
+def starred(x, *args, power=2):
+    t, y = args
+    return np.sum((x[0] * t - y) ** power)
+
+
 TIMES = np.linspace(0, 4, 40)
 DECAY = (TIMES, 2.5 * np.exp(-1.3 * TIMES) + 0.5)
 ON_THE_GPU = [(f, ()) for f in (loop, rastrigin, slices, reductions, elementwise)]
-ON_THE_GPU += [(scalars, (3.0,)), (misfit, DECAY)]
+ON_THE_GPU += [(scalars, (3.0,)), (misfit, DECAY), (misfit, (TIMES.astype(np.float32), DECAY[1]))]
 
 
 def sorts(x):

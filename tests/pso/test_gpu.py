@@ -42,6 +42,10 @@ def test_everyday_numpy_gives_what_python_does():
         np.testing.assert_allclose(values.get(), expected, rtol=1e-12, err_msg=func.__name__)
 
 
+def test_stars_and_keyword_defaults(error_after):
+    assert error_after(objectives.starred, 4, 1, args=objectives.DECAY, backend="cuda") < 1e-11
+
+
 def test_everyday_numpy_in_float32(error_after):
     assert error_after(objectives.rastrigin, 50, 30, backend="cuda", dtype=np.float32) < 1e-4
 

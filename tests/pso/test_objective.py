@@ -31,6 +31,10 @@ def test_a_curve_is_fitted_to_a_list_and_a_column():
         on_cpu(objectives.misfit, [(0, 5)] * 3, args=(t, y + 1), resume=result)
 
 
+def test_stars_and_keyword_defaults(error_after):
+    assert error_after(objectives.starred, 4, 1, args=objectives.DECAY, backend="cpu") < 1e-11
+
+
 def test_changed_variables_are_seen_and_unchanged_ones_compile_once():
     centre = np.zeros(1)
 

@@ -155,6 +155,7 @@ def test_memory_is_three_swarm_sized_arrays():
         ({"maxiter": 10**10}, ValueError, "maxiter"),
         ({"topology": "star"}, ValueError, "topology"),
         ({"seed": -1}, ValueError, "seed"),
+        ({"seed": range(10**9)}, ValueError, "seed"),
         ({"seed": []}, ValueError, "seed"),
         ({"tol": -1}, ValueError, "tol"),
         ({"dtype": int}, TypeError, "dtype"),

@@ -15,6 +15,7 @@ from study.gpu.jit import Kernel
 from study.gpu.memory import wide_load, wide_store
 from study.gpu.posts import meet, release
 from study.gpu.warp import WARP
+from study.pso import model
 from study.pso.kernels.chunks import (
     MOST_ROWS,
     MOST_THREADS,
@@ -26,17 +27,7 @@ from study.pso.kernels.chunks import (
 )
 from study.pso.kernels.election import announce, elect, report_point
 from study.pso.kernels.scoring import scoring
-from study.pso.model import (
-    BEST,
-    HIGH,
-    PRESENT,
-    PREVIOUS,
-    State,
-    judge,
-    moved_mark,
-    ring_guide,
-    row_of,
-)
+from study.pso.model import BEST, HIGH, PRESENT, PREVIOUS, State, moved_mark, row_of
 
 
 @gpu.inlined
@@ -66,7 +57,7 @@ def mover(width: int, keep: Kernel) -> Kernel:
                 guiding = leader[0]
                 if job.ring:
                     last = (state.values, state.marks, half_for(iteration, plan))
-                    guiding = ring_guide(*last, origin, i, plan.particles)
+                    guiding = model.ring_guide(*last, origin, i, plan.particles)
                 if guiding != held:  # a row does not change while it stays a best point
                     guide, held = load(positions, index(guiding, j, plan)), int32(guiding)
                 x, before = move_chunk((x, before, own, guide), r, walls, iteration), x
@@ -94,7 +85,7 @@ def scorer(score: Kernel) -> Kernel:
             meet()
             if slot < count:
                 value = score(stage, slot, state.positions, row_of(i, mark, PRESENT), plan, args)
-                record, mark = judge(value, record, mark)
+                record, mark = model.judge(value, record, mark)
                 values[slot], rows[slot], marks[slot] = record, row_of(i, mark, BEST), mark
                 new = uint32(half_for(iteration, plan) + i)
                 state.values[new], state.marks[new] = record, mark

@@ -14,6 +14,7 @@ from study.gpu.jit import Kernel
 from study.gpu.memory import wide_load, wide_store
 from study.gpu.posts import release
 from study.gpu.warp import WARP
+from study.pso import model
 from study.pso.functions import Separable
 from study.pso.kernels.chunks import (
     MOST_ROWS,
@@ -26,18 +27,7 @@ from study.pso.kernels.chunks import (
 )
 from study.pso.kernels.election import NOBODY, announce, better, elect, report_point
 from study.pso.kernels.scoring import scoring
-from study.pso.model import (
-    BEST,
-    HIGH,
-    PRESENT,
-    PREVIOUS,
-    WORST,
-    State,
-    judge,
-    moved_mark,
-    ring_guide,
-    row_of,
-)
+from study.pso.model import BEST, HIGH, PRESENT, PREVIOUS, State, moved_mark, row_of
 
 
 def mover(width: int, keep: Kernel, whole: bool) -> Kernel:
@@ -103,33 +93,29 @@ def streaming(objective: Any, width: int) -> Kernel:
         for iteration in range(job.begin, job.end):
             old, new = (0, everyone) if iteration & 1 == 0 else (everyone, 0)
             staged = tiles == 1 and plan.stride > 0 and iteration > job.begin
-            best = type(box[0])(WORST), int32(NOBODY)
+            clock = (seed, iteration, job.ring, staged)
+            best = type(box[0])(model.WORST), int32(NOBODY)
             for k in range(tiles):
                 skipped = int32((tiles - 1 - k if iteration & 1 else k) * plan.rows)
-                first, count = (
-                    int32(origin + mine + skipped),
-                    int32(min(plan.rows, share - skipped)),
-                )
+                first = int32(origin + mine + skipped)
+                count = int32(min(plan.rows, share - skipped))
                 i, record = int32(first + thread), best[0]
                 if thread < count:
                     record, mark = state.values[uint32(old + i)], state.marks[uint32(old + i)]
                     marks[thread] = mark | moved_mark(mark) << 8
                     if job.ring:
                         last = (state.values, state.marks, old)
-                        guides[thread] = ring_guide(*last, origin, i, plan.particles)
+                        guides[thread] = model.ring_guide(*last, origin, i, plan.particles)
                 cuda.syncthreads()  # every band needs these, and the leader
                 tile = (first, count, marks, guides, leader[0])
-                move_tile(
-                    state.positions, box, plan, tile, stage, (seed, iteration, job.ring, staged)
-                )
+                move_tile(state.positions, box, plan, tile, stage, clock)
                 cuda.syncthreads()  # a particle's coordinates come from many threads
                 condense(stage, count, plan)
                 if thread < count:
                     now = marks[thread] >> 8
-                    value = score(
-                        stage, thread, state.positions, row_of(i, now, PRESENT), plan, args
-                    )
-                    record, now = judge(value, record, now)
+                    present = row_of(i, now, PRESENT)
+                    value = score(stage, thread, state.positions, present, plan, args)
+                    record, now = model.judge(value, record, now)
                     state.values[uint32(new + i)], state.marks[uint32(new + i)] = record, now
                     best = better(best, record, int32(row_of(i, now, BEST)))
             if thread < plan.rows:
