@@ -37,6 +37,7 @@ def _with_size(rows: pd.DataFrame, words: str = "N =") -> pd.DataFrame:
 def sweeps(table: pd.DataFrame) -> pd.DataFrame:
     """Seconds for each kernel's whole sweep, by machine."""
     rows = _with_size(_rows(table, case="replay"), "N up to")
+    rows = figures.scaled(rows, rows["steps"])
     totals = rows.groupby(["machine", "variant", "role"], sort=False)[["median", "low", "high"]]
     return totals.sum().reset_index()
 

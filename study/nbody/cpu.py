@@ -17,21 +17,37 @@ REORDER = {"reassoc", "contract", "nsz"}  # lets a sum be split among the lanes 
 U = np.uint64  # an unsigned index needs no test for wrapping round
 
 
+@numba.njit(fastmath=REORDER, forceinline=True)
+def body(bodies: Any, i: Any) -> Any:
+    return bodies[0, i], bodies[1, i], bodies[2, i], bodies[3, i]
+
+
+@numba.njit(fastmath=REORDER, forceinline=True)
+def interact(target: Any, source: Any, eps2: Any, pull: Any, reaction: Any) -> Any:
+    """Add one pair to the pull on its target and to the reaction on its source."""
+    d = source[0] - target[0], source[1] - target[1], source[2] - target[2]
+    s = model.strength(d[0], d[1], d[2], eps2)
+    return model.add_pull(pull, d, s * source[3]), model.add_pull(reaction, d, -s * target[3])
+
+
 @numba.njit(fastmath=REORDER)
 def meet(bodies: Any, i: int, start: int, stop: int, eps2: Any, reactions: Any) -> Any:
-    """The pull on body i from the later bodies of a tile. Their reactions are added up too."""
+    """The pulls on bodies i and i + 1 from the later bodies of a tile, whose reactions are added.
+
+    With two targets, a source and its reaction are loaded half as often.
+    """
     prefer_wide_vectors()
-    x, y, z, m = bodies[0, i], bodies[1, i], bodies[2, i], bodies[3, i]
-    ax = ay = az = bodies.dtype.type(0)
-    for j in range(U(max(start, i + 1)), U(stop)):
-        dx, dy, dz = bodies[0, j] - x, bodies[1, j] - y, bodies[2, j] - z
-        s, k = model.strength(dx, dy, dz, eps2), j - U(start)
-        pull, reaction = s * bodies[3, j], s * m
-        ax, ay, az = ax + dx * pull, ay + dy * pull, az + dz * pull
-        reactions[0, k] -= dx * reaction
-        reactions[1, k] -= dy * reaction
-        reactions[2, k] -= dz * reaction
-    return ax, ay, az
+    first, second, zero = body(bodies, i), body(bodies, i + 1), bodies.dtype.type(0)
+    on_first = on_second = (zero, zero, zero)
+    for j in range(U(max(start, i + 2)), U(stop)):
+        source, k = body(bodies, j), j - U(start)
+        reaction = reactions[0, k], reactions[1, k], reactions[2, k]
+        on_first, reaction = interact(first, source, eps2, on_first, reaction)
+        on_second, reaction = interact(second, source, eps2, on_second, reaction)
+        reactions[0, k], reactions[1, k], reactions[2, k] = reaction
+    if i >= start:  # the two are in this tile, so here they meet each other
+        return interact(first, second, eps2, on_first, on_second)
+    return on_first, on_second
 
 
 @numba.njit
@@ -43,10 +59,12 @@ def add_block(bodies: Any, targets: Any, sources: Any, eps2: Any, pulls: Any, ba
         stop = min(start + TILE, sources[1])
         for first in range(targets[0], min(targets[1], stop), TILE):
             reactions[:, : stop - start] = 0
-            for i in range(first, min(first + TILE, targets[1])):
-                pull = meet(bodies, i, start, stop, eps2, reactions)
+            # Only the very last body can be left over, and it has no later ones to meet.
+            for i in range(first, min(first + TILE, targets[1]) - 1, 2):
+                on_first, on_second = meet(bodies, i, start, stop, eps2, reactions)
                 for axis in range(3):
-                    pulls[axis, i] += pull[axis]
+                    pulls[axis, i] += on_first[axis]
+                    pulls[axis, i + 1] += on_second[axis]
             for axis in range(3):
                 for k in range(U(stop - start)):
                     back[axis, U(start) + k] += reactions[axis, k]
@@ -113,10 +131,10 @@ def advance_alone(
 def depth_at(bodies: Any, i: int, eps2: Any) -> float:
     """Minus the potential at body i, from the later bodies."""
     prefer_wide_vectors()
-    depth = 0.0
+    (x, y, z, _), depth = body(bodies, i), 0.0
     for j in range(U(i + 1), U(bodies.shape[1])):
-        d = bodies[0, j] - bodies[0, i], bodies[1, j] - bodies[1, i], bodies[2, j] - bodies[2, i]
-        depth += bodies[3, j] * model.closeness(d[0], d[1], d[2], eps2)
+        xj, yj, zj, mass = body(bodies, j)
+        depth += mass * model.closeness(xj - x, yj - y, zj - z, eps2)
     return depth
 
 
@@ -133,11 +151,9 @@ class Gravity:
     The arithmetic has the positions' type: on a CPU, float64 is cheaper than two float32 parts.
     """
 
-    variant = "pairs"
-
     def __init__(self, p: Problem, variant: str | None = None):
         n, real = len(p.positions), p.positions.dtype.type
-        groups = min(MOST_GROUPS, gpu.blocks_for(n, TILE // 2)) if n > TILE else 1
+        groups = min(MOST_GROUPS, round((n / 32) ** 0.5)) if n > TILE else 1
         gpu.require_memory((3 * groups + 20) * n * p.positions.itemsize, "cpu")
         check_values(p)
         self.x = gpu.to_host(p.positions)
@@ -152,8 +168,8 @@ class Gravity:
         self.blocks = np.argwhere(np.tri(groups).T).copy()
         self.quantum = 1 + 10**7 // (n * n + 100)  # steps that take a few milliseconds
 
-    def accelerations(self, x: Any, dtype: Any) -> np.ndarray:
-        self.latest = np.empty(x.shape, dtype)
+    def accelerations(self, x: Any) -> np.ndarray:
+        self.latest = np.empty_like(x)
         self._pull(x, self.latest)
         return self.latest
 

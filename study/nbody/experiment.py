@@ -115,7 +115,7 @@ def solver(backend: str, variant: str | None = None) -> Variant:
     def prepare(case: Case) -> Trial:
         p, move = case.problem, gpu.to_device if backend == "cuda" else gpu.to_host
         x, masses = move(p.state[0]), move(p.masses) if p.weighted else None
-        options = {"softening": SOFTENING, "backend": backend, "variant": variant}
+        options: dict[str, Any] = {"softening": SOFTENING, "backend": backend, "variant": variant}
         run = partial(nbody.accelerations, x, masses, **options)
         if backend == "cpu":
             return Trial(run)
@@ -150,7 +150,7 @@ def _jax(name: str, backend: str, form: Callable[[float], Any]) -> Variant:
 def _rebound(case: Case) -> Trial:
     """A step of length zero: one direct sum, and nobody moves."""
     p = case.problem
-    system = peers.rebound_system(*p.state, np.ones(p.n), SOFTENING)
+    system = peers.rebound_system(p.state[0], p.state[1], np.ones(p.n), SOFTENING)
     system.dt = 0
     return Trial(
         lambda: system.steps(1), lambda: np.array([(b.ax, b.ay, b.az) for b in system.particles])
@@ -163,7 +163,7 @@ def stepping(n: int = 1024, steps: int = 2000, seed: int = 0) -> Case:
     options: dict[str, Any] = {"dt": 1 / steps, "steps": steps, "softening": 0.1, "progress": False}
 
     def run(state: Any = (x, v, masses), **more: Any) -> tuple[Any, Any]:
-        result = nbody.simulate(*state, **options, **more)
+        result = nbody.simulate(state[0], state[1], state[2], **options, **more)
         return result.positions, result.velocities
 
     exact = partial(run, dtype=np.float64, backend="cpu")

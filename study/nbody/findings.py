@@ -57,7 +57,7 @@ def claims(table: pd.DataFrame) -> list[Claim]:
     """Each kernel's whole sweep. The peer and the ceiling count its forces alone."""
 
     def sweep(variant: str) -> float:
-        return sum(value(table, case="replay", variant=variant, n=n, steps=10) for n in LOG_SIZES)
+        return 10 * sum(value(table, case="replay", variant=variant, n=n) for n in LOG_SIZES)
 
     def forces(variant: str, column: str) -> float:
         return 10 * sum(value(table, column, variant=variant, n=n, **PLAIN) for n in LOG_SIZES)

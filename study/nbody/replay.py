@@ -85,44 +85,33 @@ def kernel_alone(k: Kicker) -> Variant:
 
 
 class Replay:
-    """One process of the log's script, with a clock on each part of each step."""
+    """One process of the log's script. Each step is a sample, with a clock on each of its parts."""
 
     def __init__(self, k: Kicker, steps: int):
         self.k, self.steps = k, steps
         self.seconds: dict[str, list[float]] = {"transfer": [], "kernel": [], "drift": []}
 
     def prepare(self, case: Case) -> Trial:
-        self.start = arrange(case.problem, self.k.layout)
+        self.bodies = arrange(case.problem, self.k.layout)
         pair = arrange(Cloud(2), self.k.layout)  # compiles, so that no step's time includes that
         self.k.kick(gpu.to_device(pair))
         drift(*vectors(pair))
-        return Trial(
-            lambda: self.run(self.steps),
-            lambda: (self.first_kicked - vectors(self.start)[1].astype(np.float64)) / DT,
-            self.reset,
-            slice=(1 / self.steps, lambda: self.run(1)),
-        )
 
-    def reset(self) -> None:
-        self.bodies = self.start.copy()
+        def first_kick() -> Any:  # later steps are chaotic, so this is the one to check
+            return (vectors(self.bodies)[1] - case.problem.state[1].astype(np.float64)) / DT
 
-    def run(self, steps: int) -> None:
-        ticks = np.empty((steps, 5))
-        for step in range(steps):
-            ticks[step, 0] = time.perf_counter()
-            on_card = gpu.to_device(self.bodies)
-            ticks[step, 1] = _when_idle()
-            self.k.kick(on_card)
-            ticks[step, 2] = _when_idle()
-            self.bodies = gpu.to_host(on_card)
-            ticks[step, 3] = time.perf_counter()
-            drift(*vectors(self.bodies))
-            ticks[step, 4] = time.perf_counter()
-            if step == 0:  # later steps are chaotic, so this is the one to check
-                self.first_kicked = vectors(self.bodies.copy())[1]
-        if steps == self.steps:
-            up, kernel, down, host = np.diff(ticks).T.tolist()
-            self.seconds = {"transfer": np.add(up, down).tolist(), "kernel": kernel, "drift": host}
+        return Trial(self.step, first_kick, fewest=self.steps - 1)
+
+    def step(self) -> None:
+        began = time.perf_counter()
+        on_card, uploaded = gpu.to_device(self.bodies), _when_idle()
+        self.k.kick(on_card)
+        kicked = _when_idle()
+        self.bodies, downloaded = gpu.to_host(on_card), time.perf_counter()
+        drift(*vectors(self.bodies))
+        self.seconds["drift"].append(time.perf_counter() - downloaded)
+        self.seconds["transfer"].append(uploaded - began + downloaded - kicked)
+        self.seconds["kernel"].append(kicked - uploaded)
 
 
 def _when_idle() -> float:
@@ -131,12 +120,12 @@ def _when_idle() -> float:
 
 
 def measure(run: bench.Run, p: Cloud, steps: int, kickers: Iterable[Kicker]) -> None:
-    """Replay one size of the sweep with each kernel, and record where each step's time went."""
-    one = experiment.forces(p, "replay")
-    case = dataclasses.replace(one, axes={**one.axes, "steps": steps}, work=steps * one.work)
+    """Replay one size of the sweep with each kernel. The record's times are those of one step."""
+    case = experiment.forces(p, "replay")
+    case = dataclasses.replace(case, axes={**case.axes, "steps": steps})
     for k in kickers:
         replay = Replay(k, steps)
         experiment.measure(run, case, [Variant(k.name, replay.prepare, k.role)])
         if not gpu.SIMULATED:
             for part, seconds in replay.seconds.items():
-                run.note(case.name, k.name, part, seconds, "s a step", **case.axes)
+                run.note(case.name, k.name, part, seconds[:steps], "s", **case.axes)

@@ -8,10 +8,11 @@ import numpy as np
 from study import checks, gpu
 from study.gpu.arrays import Array
 from study.nbody import cpu, cuda
-from study.nbody.problem import Problem, check_values, explain_fault, pose, vectors
+from study.nbody.problem import Problem, explain_fault, pose, vectors
 from study.progress import pieces
 
 Gravity = cpu.Gravity | cuda.Gravity
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +57,10 @@ def accelerations(
     result = cuda.in_given_units(p, variant) if engine is cuda else None
     if result is None:
         gravity = engine.Gravity(p, variant)
-        result = gravity.accelerations(gravity.x, p.real)
-        if gravity.faulty():
+        result = gravity.accelerations(gravity.x)
+        if gravity.faulty() or (result.dtype != p.real and abs(result).max() > FLOAT32_MAX):
             explain_fault(p)
+        result = result.astype(p.real, copy=False)
     return gpu.like(result, p.positions)
 
 
@@ -123,12 +125,11 @@ def simulate(
 
     if not len(home):
         return result(home.copy(), home.copy())
-    check_values(p)
     origin = _exact_origin(home)
     gravity = engine.Gravity(p._replace(positions=home - origin), variant)
     x, origin = gravity.x, gpu.like(origin, gravity.x)
     v = gpu.like(given, x).astype(x.dtype, order="C")
-    a = gravity.accelerations(x, x.dtype)
+    a = gravity.accelerations(x)
     if gravity.faulty():
         explain_fault(p)
 
@@ -187,7 +188,8 @@ def _exact_origin(x: Array) -> Array:
 
     Subtracting numbers within a factor of two of each other rounds nothing.
     """
-    remote = abs(x - x[0]).max(axis=0) <= abs(x[0]) / 4
+    with np.errstate(all="ignore"):  # the back end reports values that are not finite
+        remote = abs(x - x[0]).max(axis=0) < abs(x[0]) / 4
     return gpu.namespace(x).where(remote, x[0], 0)
 
 

@@ -5,19 +5,19 @@ from support import notebook
 
 from study import bench, gpu
 from study.bench.checking import CheckError, check
-from study.nbody import charts, cuda, experiment, findings, reference, replay
+from study.nbody import charts, experiment, findings, launches, reference, replay
 from study.nbody.experiment import Cloud, forces
 from study.nbody.kernels.bands import row_start
 
 
-@pytest.mark.parametrize("n", [2, 768, 769, 16_384, 131_073, 3_000_017])
-@pytest.mark.parametrize("held", [8, 24])
+@pytest.mark.parametrize("n", [2, 640, 641, 16_384, 131_073, 3_000_017])
+@pytest.mark.parametrize("held", [9, 20])
 def test_bands_cover_the_triangle_in_linear_memory(n, held):
-    launches, size = cuda.plan(n, held, 132)
+    planned, size = launches.plan(n, held, 132)
     tiles, chunks = -(-n // (32 * held)), -(-n // 32)
-    rows = [band.first + row for band, _ in launches for row in range(band.rows)]
+    rows = [band.first + row for band, _ in planned for row in range(band.rows)]
     assert rows == list(range(tiles - 1))
-    for band, warps in launches:
+    for band, warps in planned:
         work = sum(chunks - (band.first + row + 1) * held for row in range(band.rows))
         assert (warps - 1) * band.share < row_start(band.rows, band) == work <= warps * band.share
     assert size <= 3 * 64 * n + 3_000_000
@@ -37,9 +37,9 @@ def test_the_logs_kernels_replay_any_n(index):
     kicker, case = notebook("nbody").logs_kernels[index], forces(Cloud(n))
     steps = replay.Replay(kicker, 2)
     trial = steps.prepare(case)
-    trial.reset()
     trial.run()
     assert check(kicker.name, trial.output(), case) < 1e-5
+    trial.run()
     x, v = case.problem.state.astype(float)
     for _ in range(2):
         v += 0.01 * reference.accelerations(x, softening=experiment.SOFTENING)

@@ -21,7 +21,7 @@ def cloud(n, dtype="f4"):
     return rng.uniform(-1, 1, (n, 3)).astype(dtype), rng.random(n).astype(dtype)
 
 
-@pytest.mark.parametrize("n", [769, 1536, 9001, 60_013])
+@pytest.mark.parametrize("n", [641, 1280, 9001, 60_013])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-6), ("f8", 1e-14)])
 def test_pairs(n, dtype, tolerance):
     x, masses = cloud(n, dtype)
@@ -29,10 +29,11 @@ def test_pairs(n, dtype, tolerance):
         assert error_against_cpu(x, each, variant="pairs") < tolerance
 
 
-@pytest.mark.parametrize("n", [20_000, 40_000])
+@pytest.mark.parametrize("n", [20_000, 50_001])
 def test_float32_in_si_units_and_far_from_the_origin(n):
     x, masses = cloud(n, "f8")
     assert error_against_cpu((1e20 * x).astype("f4"), (1e30 * masses).astype("f4"), G=7e-11) < 1e-6
+    assert error_against_cpu((1e15 * x).astype("f4"), 1e30) < 1e-6
     assert error_against_cpu(x + 1e8, masses, dtype="f4") < 1e-6
 
 
@@ -72,7 +73,7 @@ def test_a_large_run_conserves_energy():
     assert abs(masses @ (result.velocities - v)).max() < 1e-6
 
 
-@pytest.mark.parametrize("n", [20_000, 40_000])
+@pytest.mark.parametrize("n", [20_000, 50_001])
 def test_bad_values_in_large_systems(n):
     x, masses = cloud(n)
     x[-1] = x[3]

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from study import gpu, nbody
-from study.nbody import cuda, reference
+from study.nbody import cuda, launches, reference
 from study.nbody.kernels import pairs
 
-pytestmark = pytest.mark.kernels
+# The simulator's arithmetic is NumPy's, which warns of the infinities that kernels expect.
+pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 FORMS = [("f4", "f4", False), ("f8", "f8", True), ("f8", "f4", True)]
 
 
@@ -22,6 +23,12 @@ def test_a_few_bodies(error_of, variant, stored, real, weighted):
     assert error < (1e-14 if real == "f8" else 1e-6)
 
 
+@pytest.mark.parametrize(("length", "mass"), [(1e20, 1e30), (1e-15, 1e-27), (1e6, 1e-27)])
+def test_units_that_need_rescaling(error_of, length, mass):
+    x, masses = bodies(5, "f4", True)
+    assert error_of(length * x, (mass * masses).astype("f4"), G=1e9, backend="cuda") < 1e-6
+
+
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Tiles of 32 bodies in bands of two rows, so that a hundred bodies take two launches."""
@@ -29,8 +36,8 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(pairs, "pairs", pairs.pairs.__wrapped__)
     monkeypatch.setattr(pairs, "meeting", pairs.meeting.__wrapped__)
     monkeypatch.setattr(pairs, "RESIDENT_WARPS", 3)
-    monkeypatch.setattr(cuda, "MOST_ROWS", 2)
-    monkeypatch.setattr(cuda, "plan", cuda.plan.__wrapped__)
+    monkeypatch.setattr(launches, "MOST_ROWS", 2)
+    monkeypatch.setattr(cuda, "launches_for", launches.launches_for.__wrapped__)
 
 
 @pytest.mark.parametrize(("stored", "real", "weighted"), FORMS)
@@ -53,7 +60,6 @@ def test_leapfrog_with_snapshots_and_energy(cooperative):
     assert result.energies[-1] == pytest.approx(reference.energy(*expected, **gravity), rel=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the simulator's arithmetic is NumPy's
 @pytest.mark.parametrize(
     ("x", "masses", "message"),
     [

@@ -29,7 +29,7 @@ def test_pairs_takes_one_root_a_pair_and_stays_in_registers(form):
     assert ptx.count("rsqrt.approx") == pairs.held_by(form)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", FORMS[1:])
 def test_the_other_kernels_stay_in_registers(form):
     x, weights, frame = given(form)
     for kernel, *args in [

@@ -197,6 +197,12 @@ def test_bad_runs(backend, arguments, error, message):
 
 
 @backends
+def test_a_result_beyond_the_type_asked_for(backend):
+    with pytest.raises(ValueError, match="overflow float32"):
+        nbody.accelerations(PAIR, 1e60, dtype="f4", backend=backend)
+
+
+@backends
 def test_coincident_bodies_are_fine_with_softening(error_of, backend):
     x = cloud(600, np.float32)[0]
     x[599] = x[5]

@@ -14,7 +14,7 @@ from study.gpu.warp import WARP, warp_sum
 from study.nbody.kernels.bodies import BODY, Form, body_at, keep_body, reading, store_checked
 from study.nbody.model import closeness, strength
 
-WARPS = 4  # in a block
+THREADS = 4 * WARP
 LOADS = 4  # sources that a lane fetches before it uses the first
 RUN = 512 * WARP  # sources summed before the sum is put aside, which bounds its rounding
 
@@ -32,7 +32,7 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
     @gpu.inlined
     def add_source(load: int, args: Any) -> None:
         x, weights, frame, targets, sums, first, start, last = args
-        j = np.uint32(start + load * WARP + cuda.threadIdx.x)
+        j = np.uint32(start + load * WARP + cuda.laneid)
         source, itself = fetch(x, weights, frame, min(j, last)), np.int32(np.int64(j) - first)
         for k in range(held):
             d = offset(body_at(targets, k), source)
@@ -46,7 +46,7 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
     @gpu.inlined
     def total(x: Any, weights: Any, frame: Any, first: Any, begin: Any, end: Any) -> Any:
         targets, sums = cuda.local.array((held, BODY), real), cuda.local.array((held, parts), real)
-        lane, mine, last = cuda.threadIdx.x, zero, np.uint32(end - 1)
+        lane, mine, last = cuda.laneid, zero, np.uint32(end - 1)
         for k in range(held):
             keep_body(targets, k, fetch(x, weights, frame, min(first + k, end - 1)))
         for run in range(begin, end, RUN):
@@ -74,16 +74,16 @@ def direct(form: Form, held: int) -> Kernel:
     """
     total, weighted = summing(form, held), form.weighted
 
-    @gpu.kernel(launch_bounds=(WARPS * WARP, 4))
+    @gpu.kernel(launch_bounds=(THREADS, 4))
     def run(
         x: Any, weights: Any, frame: Any, span: Any, limit: float, gain: float, out: Any, fault: Any
     ) -> None:
-        first, n = held * (cuda.blockIdx.x * WARPS + cuda.threadIdx.y), x.size // 3
+        first, n = held * (cuda.grid(1) // WARP), x.size // 3
         if first < n:
             begin = first - np.uint32(first) % span
             pull = total(x, weights, frame, first, begin, min(begin + span, n))
-            at = 3 * first + cuda.threadIdx.x
-            if cuda.threadIdx.x < 3 * held and at < x.size:
+            at = 3 * first + cuda.laneid
+            if cuda.laneid < 3 * held and at < x.size:
                 store_checked(out, at, gain * pull, fault)
                 mass = weights[at // 3] if weighted else 0
                 usual = mass == 0 or (mass * limit * limit > 1 and mass < math.inf)
@@ -98,13 +98,13 @@ def potentials(form: Form, held: int) -> Kernel:
     """The potential at each body, from all the others."""
     total = summing(form, held, potential=True)
 
-    @gpu.kernel(launch_bounds=(WARPS * WARP, 4))
+    @gpu.kernel(launch_bounds=(THREADS, 4))
     def run(x: Any, weights: Any, frame: Any, gain: float, out: Any, fault: Any) -> None:
-        first = held * (cuda.blockIdx.x * WARPS + cuda.threadIdx.y)
+        first = held * (cuda.grid(1) // WARP)
         if first < out.size:
             depth = total(x, weights, frame, first, 0, out.size)
-            at = first + cuda.threadIdx.x
-            if cuda.threadIdx.x < held and at < out.size:
+            at = first + cuda.laneid
+            if cuda.laneid < held and at < out.size:
                 store_checked(out, at, -gain * depth, fault)
 
     return run

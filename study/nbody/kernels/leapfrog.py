@@ -9,7 +9,7 @@ from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.warp import WARP
 from study.nbody.kernels.bodies import Form, store_checked
-from study.nbody.kernels.direct import WARPS, summing
+from study.nbody.kernels.direct import THREADS, summing
 from study.nbody.model import kick, kick_and_drift
 
 
@@ -32,7 +32,7 @@ def resident(form: Form, held: int) -> Kernel:
     """Many steps in one launch. A lane keeps one coordinate of one body in its registers."""
     total = summing(form, held)
 
-    @gpu.kernel(launch_bounds=(WARPS * WARP, 4))
+    @gpu.kernel(launch_bounds=(THREADS, 4))
     def run(
         state: Any,
         spare: Any,
@@ -44,9 +44,9 @@ def resident(form: Form, held: int) -> Kernel:
         fault: Any,
     ) -> None:
         x, v, a = state
-        first, n = held * (cuda.blockIdx.x * WARPS + cuda.threadIdx.y), x.size // 3
-        at = min(3 * first + cuda.threadIdx.x, x.size - 1)
-        owns = cuda.threadIdx.x < 3 * held and 3 * first + cuda.threadIdx.x < x.size
+        first, n = held * (cuda.grid(1) // WARP), x.size // 3
+        at = min(3 * first + cuda.laneid, x.size - 1)
+        owns = cuda.laneid < 3 * held and 3 * first + cuda.laneid < x.size
         position, velocity, pull = x[at], v[at], a[at]
         for step in range(steps):
             # Two buffers take turns, so one barrier a step is enough. The last step uses x.

@@ -25,10 +25,10 @@ RESTS = 8 * WARP  # where the second parts of coordinates begin in the ring
 
 
 def held_by(form: Form) -> int:
-    """How many targets fit in a lane's registers."""
+    """How many targets a lane holds: the fastest count that its registers have room for."""
     if form.real is np.float64:
-        return 8
-    return 12 if form.two_part else 20 if form.weighted else 24
+        return 9
+    return 10 if form.two_part else 17 if form.weighted else 20
 
 
 @gpu.inlined
@@ -46,31 +46,34 @@ def meeting(form: Form) -> Kernel:
     offset, held, zero = reading(form)[1], held_by(form), real(0)
 
     @gpu.inlined
-    def measure(targets: Any, ring: Any, at: Any, eps2: Any, d: Any, s: Any) -> Any:
-        source = load4(ring, at) + load4(ring, at + RESTS * two_part)
+    def read(ring: Any, at: Any) -> Any:
+        return load4(ring, at) + load4(ring, at + RESTS * two_part)
+
+    @gpu.inlined
+    def measure(targets: Any, source: Any, eps2: Any, d: Any, s: Any) -> None:
         for k in range(held):
             d[k, 0], d[k, 1], d[k, 2] = offset(body_at(targets, k), source)
         for k in range(held):
             s[k] = strength(d[k, 0], d[k, 1], d[k, 2], eps2)
-        return source[3]
 
     @gpu.inlined
     def apply(targets: Any, pulls: Any, reaction: Any, mass: Any, d: Any, s: Any) -> Any:
         for k in range(held):
             e, pull = (d[k, 0], d[k, 1], d[k, 2]), (pulls[k, 0], pulls[k, 1], pulls[k, 2])
+            reaction = add_pull(reaction, e, s[k] * targets[k, 3] if weighted else s[k])
             pull = add_pull(pull, e, s[k] * mass if weighted else s[k])
             pulls[k, 0], pulls[k, 1], pulls[k, 2] = pull
-            reaction = add_pull(reaction, e, s[k] * targets[k, 3] if weighted else s[k])
         return reaction
 
     @gpu.inlined
     def meet(targets: Any, pulls: Any, ring: Any, lane: Any, eps2: Any) -> Any:
         d, s = cuda.local.array((held, 3), real), cuda.local.array(held, real)
-        reaction, turn = (zero, zero, zero), np.uint32(0)
+        reaction, turn, source = (zero, zero, zero), np.uint32(0), read(ring, 4 * lane)
         while turn != np.uint32(WARP):
-            mass = measure(targets, ring, 4 * (lane + turn), eps2, d, s)
-            reaction = pass_on(apply(targets, pulls, reaction, mass, d, s), lane)
-            turn = np.uint32(turn + 1)
+            following = read(ring, 4 * (lane + turn) + 4)  # a turn early, so nobody waits for it
+            measure(targets, source, eps2, d, s)
+            reaction = pass_on(apply(targets, pulls, reaction, source[3], d, s), lane)
+            source, turn = following, np.uint32(turn + 1)
         return reaction  # after 32 turns it is back with the lane that fetched its source
 
     return meet
@@ -126,9 +129,11 @@ def pairs(form: Form) -> Kernel:
             mine = np.uint64(3 * ((warp + row) * tile + lane))
             reactions = band.reactions + 3 * (row * (band.longest + held) * WARP + lane)
             take_targets((x, weights, frame, first, targets, pulls, sums, mine))
+            body = fetch(x, weights, frame, min(first + tile + begin * WARP, band.n - 1))
             for chunk in range(begin, end):
                 j = first + tile + chunk * WARP
-                fill_ring(ring, lane, fetch(x, weights, frame, min(j, band.n - 1)), j < band.n)
+                fill_ring(ring, lane, body, j < band.n)
+                body = fetch(x, weights, frame, min(j + WARP, band.n - 1))  # for the next chunk
                 reaction = meet(targets, pulls, ring, lane, frame[0])
                 theirs = np.uint64(reactions + 3 * chunk * WARP)
                 for axis in range(3):
