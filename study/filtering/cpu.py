@@ -4,6 +4,7 @@ A tile is ``width`` neighbouring columns, flattened, so that along any axis a ta
 over contiguous memory. These loops use one thread; ``shards`` runs several of them at once.
 """
 
+import dataclasses
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from study.gpu.maths import fma, prefer_wide_vectors
 
 VARIANTS = ("folded", "tiled")
 TILE_BYTES = 12_000
+MOST_SINGLE_TAPS = 8192  # a longer float32 sum drifts visibly from the true one
 WIDEST = 64  # columns in a tile
 STRIDE = 64  # sums are taken in whole multiples of this, so the vector loops leave no remainder
 
@@ -48,8 +50,8 @@ def weigh(x: Any, sums: Any, count: int, w: Any, step: int) -> None:
         )
         x4, x5, x6, x7 = x0[4 * step :], x1[4 * step :], x2[4 * step :], x3[4 * step :]
         for i in range(count):
-            part = fma(w3, x3[i], fma(w2, x2[i], fma(w1, x1[i], fma(w0, x0[i], sums[i]))))
-            sums[i] = fma(w7, x7[i], fma(w6, x6[i], fma(w5, x5[i], fma(w4, x4[i], part))))
+            part = fma(w3, x3[i], fma(w2, x2[i], fma(w1, x1[i], w0 * x0[i])))
+            sums[i] += fma(w7, x7[i], fma(w6, x6[i], fma(w5, x5[i], fma(w4, x4[i], part))))
         k += 8
     while k + 2 <= len(w):
         w0, w1, x0, x1 = w[k], w[k + 1], x[k * step :], x[(k + 1) * step :]
@@ -110,7 +112,8 @@ def run_round(
 
             piece, extended = (ends.length, width, mode, cval), ends.length + len(weights) - 1
             tail = (n - ends.length, ends.length - ends.tail, ends.tail)
-            for start, kept, count in ((np.int64(0), np.int64(0), ends.head), tail):
+            zero: Any = np.int64(0)
+            for start, kept, count in ((zero, zero, ends.head), tail):
                 if count:
                     load(source[top:], edge, start, ends.length, width, a)
                     for _ in range(passes):
@@ -139,6 +142,9 @@ def _scratch(size: int, dtype: np.dtype[Any]) -> np.ndarray:
 
 def apply(f: Filter, x: np.ndarray, shape: tuple[int, int, int], variant: str | None) -> np.ndarray:
     """Filter a contiguous array, taken to be of this shape, along its middle axis."""
+    if len(f.weights) > MOST_SINGLE_TAPS and x.dtype == np.float32:
+        double = dataclasses.replace(f, cval=np.float64(f.cval))
+        return apply(double, x.astype(np.float64), shape, variant).astype(np.float32)
     (_, n, inner), result, flat = shape, np.empty(x.size, x.dtype), x.reshape(-1)
     if not (flat.flags.writeable and flat.flags.aligned):
         flat = flat.copy()  # cheaper than compiling for another type of array

@@ -10,13 +10,16 @@ from study.filtering.kernels import columns, registers, sliding
 from study.filtering.kernels.ends import redo_ends
 from study.filtering.kernels.runs import CHUNK
 from study.filtering.kernels.spans import Line
-from study.filtering.model import ROUND_REACH, Filter, alternate
+from study.filtering.model import ROUND_REACH, Filter, alternate, fold
 from study.gpu import Device, blocks_for, transfer
 from study.gpu.arrays import Array
 from study.gpu.prepared import Prepared
 from study.gpu.warp import WARP
 
 VARIANTS = ("folded", "registers", "tiled")
+FOLDED_TAPS = 9  # in registers; longer folds save little more, and make a very long loop
+LEAST_REACH = 32  # with less to do than this, the sliding kernel keeps up with memory
+LEAST_VALUES = 16_000  # for each multiprocessor; fewer are done sooner in its shorter runs
 SLAB = 2048  # the most taps in one launch; longer weights add up their slabs' results
 COLUMN_STAGES = 8  # with more stages than this, it is cheaper to make the axis contiguous
 FEW_COLUMNS = 16  # and so it is for long weights on fewer columns, whose loads coalesce badly
@@ -25,10 +28,13 @@ Launch = Callable[[Array, Array], None]  # takes the flat source and target
 Shape = tuple[int, int, int]  # values before the axis, along it, and after it
 
 
-def default_variant(f: Filter) -> str:
-    """Fold where that is safe. Otherwise short weights stay in registers."""
-    short = 1 < len(f.weights) <= registers.MOST_TAPS
-    return "registers" if short and f.passes > 2 and f.foldable < 4 else "folded"
+def suits_registers(f: Filter, values: int, device: Device) -> bool:
+    """Whether arithmetic dominates, and the weights are short or cannot be folded to long ones."""
+    taps = len(f.weights)
+    if f.foldable < 4:
+        return 1 < taps <= registers.MOST_TAPS and f.passes > 2
+    plenty = f.reach >= LEAST_REACH and values >= LEAST_VALUES * device.multiprocessors
+    return taps <= FOLDED_TAPS and plenty
 
 
 def _padded(weights: np.ndarray) -> np.ndarray:
@@ -76,13 +82,16 @@ def _in_tiles(f: Filter, shape: Shape, device: Device, folded: bool) -> list[Lau
     return [_slide(f, shape, device, [weights[k : k + SLAB]], k) for k in starts]
 
 
-def _in_registers(f: Filter, shape: Shape) -> list[Launch]:
+def _in_registers(f: Filter, shape: Shape, folded: bool) -> list[Launch]:
     line, places = _line(f, shape, f.reach, f.left * f.passes)
     shared, itemsize = WARP * registers.RUN_BYTES, f.dtype.itemsize
     useful = (shared // itemsize - f.reach) // 8 * 8
-    args = (line, tuple(f.weights.astype(f.dtype)), f.passes, useful)
+    each = min(f.foldable, (FOLDED_TAPS - 1) // (len(f.weights) - 1)) if folded else 1
+    times, rest = divmod(f.passes, each) if each > 1 else (0, f.passes)
+    bulk = fold(f.weights, each) if each > 1 else np.ones(1)
+    args = (line, (tuple(bulk.astype(f.dtype)), times), (tuple(f.weights.astype(f.dtype)), rest))
     kernel = registers.registers(itemsize)
-    return [Prepared(kernel, blocks_for(places, useful), WARP, *args, shared=shared)]
+    return [Prepared(kernel, blocks_for(places, useful), WARP, *args, useful, shared=shared)]
 
 
 def _down_columns(f: Filter, shape: Shape) -> list[Launch]:
@@ -93,14 +102,12 @@ def _down_columns(f: Filter, shape: Shape) -> list[Launch]:
     return [Prepared(columns.columns(f.dtype.itemsize), blocks, columns.THREADS, *args)]
 
 
-def _at_ends(f: Filter, shape: Shape) -> list[Launch]:
+def _at_ends(f: Filter, shape: Shape) -> Launch:
     (outer, n, inner), ends = shape, f.ends(shape[1])
-    if not ends.head + ends.tail:
-        return []
     threads, weights = ends.length + len(f.weights) - 1, gpu.to_device(f.weights.astype(f.dtype))
     args = ((n, inner, f.mode, f.cval), ends, weights, f.left, f.passes)
     shared = 2 * threads * f.dtype.itemsize
-    return [Prepared(redo_ends, 2 * outer * inner, threads, *args, shared=shared)]
+    return Prepared(redo_ends, 2 * outer * inner, threads, *args, shared=shared)
 
 
 @lru_cache(256)
@@ -111,19 +118,27 @@ def plan(
 
     A plan owns its weights on the card, so it is kept for one GPU and stream, ``_queue``.
     """
-    reach = ROUND_REACH
+    reach, folded = ROUND_REACH, variant in (None, "folded")
     main: Callable[[Filter, Shape], list[Launch]]
     if shape[2] > 1:
         reach = min(reach, f.foldable * (len(f.weights) - 1))
         stages = sum(repeats for _, repeats in f.rounds(reach))
-        if variant or stages > COLUMN_STAGES or shape[2] < FEW_COLUMNS and f.reach >= CHUNK:
+        most_taps = CHUNK if shape[2] < FEW_COLUMNS else SLAB
+        if not folded or stages > COLUMN_STAGES or f.reach >= most_taps:
             return None
         main = _down_columns
-    elif (variant := variant or default_variant(f)) == "registers":
-        main, reach = _in_registers, registers.REACH_BYTES // f.dtype.itemsize
+    elif variant == "registers" or folded and suits_registers(f, shape[0] * shape[1], device):
+        main = partial(_in_registers, folded=folded)
+        reach = registers.REACH_BYTES // f.dtype.itemsize
     else:
-        main = partial(_in_tiles, device=device, folded=variant == "folded")
-    return [(main(r, shape) + _at_ends(r, shape), repeats) for r, repeats in f.rounds(reach)]
+        main = partial(_in_tiles, device=device, folded=folded)
+
+    def launches(r: Filter) -> list[Launch]:
+        _, head, tail = r.ends(shape[1])
+        middle = main(r, shape) if head + tail < shape[1] else []
+        return middle + ([_at_ends(r, shape)] if head + tail else [])
+
+    return [(launches(r), repeats) for r, repeats in f.rounds(reach)]
 
 
 def apply(f: Filter, x: Array, shape: Shape, variant: str | None) -> Array:

@@ -15,7 +15,7 @@ from study.filtering.model import alternate
 from study.filtering.problems import Problem
 from study.gpu import transfer
 
-SHORT_REACH = 32  # beyond this CuPy's direct sum is far behind its FFT, and is raced only once
+SHORT_REACH = 32  # beyond this CuPy's direct sum is far behind its FFT, unless the signal is short
 # Taps, passes and signs of the filters that are run on the long signal.
 FILTERS = (
     *((taps, 1, "positive") for taps in (3, 9, 33, 401, 2001)),
@@ -190,19 +190,20 @@ def sweeps(p: Parameters) -> Iterator[tuple[Case, list[Variant]]]:
     for name, *facts in problems:
         problem = Problem(*facts, seed=p.seed)  # type: ignore[arg-type, misc]
         variants = [CORRELATE, FFT]
-        if problem.reach <= SHORT_REACH or name == "size":
+        if problem.reach <= SHORT_REACH or name == "size" and problem.n <= 8 * p.n:
             variants.append(DIRECT)
         if p.on_cpu and problem.n <= 4 * p.n:
             variants += [CPU_CORRELATE, CPU_PEERS[-1]]
         if p.on_cpu and problem.n <= 4 * p.n and problem.reach <= SHORT_REACH:
             variants.append(CPU_PEERS[-2])
         yield problem.case(name), variants
-        _forget_fft_plans()
+        _release()
     for n in sorted({p.n, p.long}) if p.long else ():
         yield Problem(n, p.passes, seed=p.seed).case("transfer"), TRANSFERS
 
 
-def _forget_fft_plans() -> None:
-    """Each holds a work area as large as the signal."""
+def _release() -> None:
+    """Free the FFT plans, each with a work area as large as the signal, and the idle memory."""
     if gpu.available() and not gpu.SIMULATED:
         gpu.xp().fft.config.get_plan_cache().clear()
+        gpu.xp().get_default_memory_pool().free_all_blocks()

@@ -1,6 +1,7 @@
 """The filter's speed targets and published claims, from one machine's table."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import pandas as pd
@@ -20,32 +21,31 @@ def _against_peer(table: pd.DataFrame, label: str, goal: float, **equal: Any) ->
     return Target(label, goal, ratio, f"× {peer}")
 
 
-def _worst(kind: str, found: list[Target]) -> list[Target]:
-    worst = sorted(found, key=lambda target: target.measured)[:1]
-    return [t._replace(case=f"the worst of {len(found)} {kind} ({t.case})") for t in worst]
+def _worst(kind: str, found: list[Target]) -> Target:
+    worst = min(found, key=lambda target: target.measured)
+    return worst._replace(case=f"the worst of {len(found)} {kind} ({worst.case})")
 
 
 def _sweeps(table: pd.DataFrame) -> list[Target]:
     copy, fma = (value(table, "rate", case="ceiling", variant=v) for v in ("copy", "fp32"))
     rows = select(table, case=["size", "passes", "filters"], variant="correlate")
-    single, within, cancelling, beyond = [], [], [], []
+    groups: dict[str, list[Target]] = defaultdict(list)
     for row in rows.dropna(subset="median").itertuples():
         label = f"n = {row.n:,.0f}, {row.taps:.0f} taps × {row.passes:.0f}"
         reach, equal = (row.taps - 1) * row.passes, {key: getattr(row, key) for key in KEYS}
         race = _against_peer(table, label, 2, **equal)
         if row.passes == 1 and row.taps <= 9 and row.n == LARGE:
-            single.append(Target(label, 85, 800 * row.n / row.median / copy, "% of the copy rate"))
+            share = 100 * 8 * row.n / row.median / copy
+            groups["single passes"].append(Target(label, 85, share, "% of the copy rate"))
         if reach <= 400:
-            (within if row.signs == "positive" else cancelling).append(race)
+            kind = "other lengths" if row.signs == "positive" else "filters of mixed sign"
+            brief = row.n * (reach + 64) < 100 * SMALL  # Python's call outlasts the kernel
+            groups["brief calls" if brief else kind].append(race)
         elif row.case == "filters":
+            share = 100 * row.n * (reach + 1) / row.median / fma
             unit = f"% of the FMA ceiling; {race.measured:.2g} {race.unit}"
-            beyond.append(Target(label, 70, 100 * row.n * (reach + 1) / row.median / fma, unit))
-    return [
-        *_worst("single passes", single),
-        *_worst("other lengths", within),
-        *_worst("filters of mixed sign", cancelling),
-        *_worst("wider filters", beyond),
-    ]
+            groups["wider filters"].append(Target(label, 70, share, unit))
+    return [_worst(kind, found) for kind, found in groups.items()]
 
 
 def targets(table: pd.DataFrame) -> list[Target]:
@@ -63,7 +63,8 @@ def targets(table: pd.DataFrame) -> list[Target]:
 
 def claims(table: pd.DataFrame) -> list[Claim]:
     """Each stage of the log, taking the best of its four cards."""
-    log, same, nothing = published("filter"), {"n": SMALL, **DEFAULT}, (math.nan,) * 3
+    log, same = published("filter"), {"n": SMALL, **DEFAULT}
+    nothing = (math.nan, math.nan, math.nan)
     then = log.groupby([log["device"].str[:3], "stage"])["ms"].min()
 
     def now(device: str, stage: str) -> float:
@@ -71,12 +72,12 @@ def claims(table: pd.DataFrame) -> list[Claim]:
         equal = {"case": "replay", "variant": "GPU 0" if device == "GPU" else device, **same}
         return 1e3 * sum(value(table, "median", part, **equal) for part in parts)
 
-    def race(case: str, variant: str, backend: str) -> tuple[float, ...]:
+    def race(case: str, variant: str, backend: str) -> tuple[float, float, float]:
         equal = {"case": case, "backend": backend, **same}
         best, floor = (value(table, c, variant=variant, **equal) for c in ("median", "floor"))
         return 1e3 * best, 1e3 * value(table, role="peer", **equal), 1e3 * floor
 
-    def bus(way: str) -> tuple[float, ...]:
+    def bus(way: str) -> tuple[float, float, float]:
         return math.nan, math.nan, 4e3 * SMALL / value(table, "rate", case="ceiling", variant=way)
 
     guess, unit = "reconstructed: its weights are unknown", "consistent, but its GB/s are GiB/s"
@@ -92,6 +93,6 @@ def claims(table: pd.DataFrame) -> list[Claim]:
         ("GPU", "free", nothing, "replayed"),
     ]
     return [
-        Claim(f"{kind} {stage}", "ms", False, then[kind, stage], now(kind, stage), *today, verdict)  # type: ignore[call-arg]
+        Claim(f"{kind} {stage}", "ms", False, then[kind, stage], now(kind, stage), *today, verdict)
         for kind, stage, today, verdict in rows
     ]

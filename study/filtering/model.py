@@ -16,7 +16,7 @@ from numba.extending import register_jitable
 
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
 REFLECT, CONSTANT, NEAREST, MIRROR, WRAP = range(len(MODES))
-ROUND_REACH = 400  # how far a round of several passes may spread one value
+ROUND_REACH = 200  # how far a round of several passes may spread one value
 # By item size: folded weights stay within 2 ** ±this, clear of overflow and of denormals.
 EXPONENTS = {4: 100, 8: 900}
 

@@ -23,7 +23,7 @@ def passes_in_turn(step: Step, arrays: list[Any], p: Problem) -> None:
     """Run all the passes between two arrays, leaving the result first in the list."""
     weights = tuple(p.weights.astype(np.float32))
     for _ in range(p.passes):
-        step(*arrays, weights)
+        step(arrays[0], arrays[1], weights)
         arrays.reverse()
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import threading
 from typing import Any
 
 from study.gpu import launching
@@ -10,6 +11,7 @@ from study.gpu.jit import SIMULATED, Kernel
 
 ARRAY_BYTES, DATA_OFFSET = 56, 32  # of a one-dimensional array among a kernel's flattened arguments
 ADDRESS = struct.Struct("q")
+_loading = threading.Lock()  # or each thread that starts at once would compile the kernel again
 
 
 class Prepared:
@@ -25,10 +27,11 @@ class Prepared:
         self.parameters: launching.Parameters | None = None
 
     def _lay_out(self, arrays: tuple[Array, ...]) -> launching.Parameters:
-        loaded, fields = launching._load(self.kernel, (*arrays, *self.args), self.shared)
+        with _loading:
+            self.loaded, fields = launching._load(self.kernel, (*arrays, *self.args), self.shared)
         parameters = launching.Parameters(fields)
         parameters.layout.pack_into(parameters.buffer, 0, *fields)
-        self.where = (loaded.handle, self.grid, 1, 1, self.block, 1, 1, self.shared)
+        self.where = (self.loaded.handle, self.grid, 1, 1, self.block, 1, 1, self.shared)
         self.parameters = parameters
         return parameters
 

@@ -20,9 +20,13 @@ NOISE = np.random.default_rng(0).standard_normal(3_000_017, np.float32)
 @settings(max_examples=250)
 @given(data=st.data(), variant=st.sampled_from([None, None, "tiled"]))
 def test_it_equals_scipy(agrees, requests, data, variant):
-    taps = [1, 3, 4, 10, 16, 17, 33, 34, 70]  # each length up to 9 is a kernel to compile
+    taps = [1, 3, 4, 17, 32, 33, 34, 70]  # each short length is a kernel to compile
     x, weights, options = data.draw(requests(30_000, most_passes=40, taps=taps))
     agrees(gpu.to_device(x), weights, **options, variant=variant)
+
+
+def test_the_published_run(agrees):
+    agrees(gpu.to_device(np.resize(NOISE, 1 << 22)), SMOOTH, passes=100)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -99,7 +103,7 @@ def test_more_than_two_to_the_31_values():
     known = reference.correlate(np.tile(one, 3), SKEWED, 60, "nearest").reshape(3, -1)
     with cupy.cuda.using_allocator():
         x, known = cupy.tile(cupy.asarray(one), repeats), cupy.asarray(known, np.float32)
-        for variant in ("folded", "registers"):
+        for variant in ("folded", "tiled"):
             y = filtering.correlate(x, SKEWED, passes=60, mode="nearest", variant=variant)
             y = y.reshape(repeats, period)
             y[0] -= known[0]

@@ -19,16 +19,23 @@ def noise(shape, dtype="float32"):
 
 @pytest.mark.parametrize("variant", cuda.VARIANTS)
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [(1, "float32"), (5900, "float32"), ((9, 13), "float32"), (2100, "float64")]
+    ("shape", "dtype"), [(1, "float32"), (6500, "float32"), ((9, 13), "float32"), (2100, "float64")]
 )
 def test_every_variant(agrees, variant, shape, dtype):
-    agrees(noise(shape, dtype), SMOOTH, passes=9, mode="constant", cval=2, variant=variant)
+    agrees(noise(shape, dtype), SMOOTH, passes=17, mode="constant", cval=2, variant=variant)
 
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("shape", "axis"), [((3, 45), 1), ((2, 45, 3), 1), ((2, 17), 0)])
 def test_ends_in_every_mode(agrees, mode, shape, axis):
     agrees(noise(shape), SKEWED, passes=3, axis=axis, mode=mode, cval=-1, origin=1)
+
+
+@pytest.mark.parametrize("weights", [[0.7, 0.3], SMOOTH])
+def test_a_long_signal_is_folded_in_registers(agrees, monkeypatch, weights):
+    monkeypatch.setattr(cuda, "LEAST_VALUES", 1)
+    monkeypatch.setattr(cuda, "_in_tiles", None)
+    agrees(noise(3500), weights, passes=35, mode="nearest")
 
 
 def test_warps_beyond_the_last_row_touch_nothing(agrees):

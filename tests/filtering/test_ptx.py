@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from support import compiled, notebook
 
+from study.filtering import cuda
 from study.filtering.kernels import columns, ends, registers, sliding
 from study.filtering.kernels.spans import Line
 from study.filtering.model import Ends
@@ -21,9 +22,9 @@ def test_sliding_reads_its_window_16_bytes_at_a_time(real):
     assert "ld.shared.v" in build(sliding.sliding(real().itemsize), real, *args)
 
 
-@pytest.mark.parametrize("taps", [2, registers.MOST_TAPS])
+@pytest.mark.parametrize("taps", [(cuda.FOLDED_TAPS, 3), (1, registers.MOST_TAPS)])
 def test_registers_never_waits_for_another_warp(real, taps):
-    args = (Line(1, 1, 1, 1, 1, real(0)), (real(1),) * taps, 1, 1)
+    args = (Line(1, 1, 1, 1, 1, real(0)), *(((real(1),) * each, 1) for each in taps), 1)
     ptx = build(registers.registers(real().itemsize), real, *args)
     assert "shfl" in ptx and "bar.sync" not in ptx
 

@@ -125,3 +125,11 @@ def test_devices_are_not_ignored_on_the_cpu():
 def test_a_result_too_large_is_refused_at_once():
     with pytest.raises(MemoryError, match="are free"):
         filtering.correlate(np.broadcast_to(np.float32(1), 1 << 46), SMOOTH)
+
+
+@pytest.mark.parametrize("shape", [(3000,), (200, 20)])
+def test_a_long_float32_sum_does_not_drift(shape):
+    result = filtering.correlate(
+        np.full(shape, 0.7, np.float32), np.full(60_001, 1 / 60_001), axis=0
+    )
+    assert abs(result - 0.7).max() < 3e-5

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from numba import cuda, int64, uint64
+from numba import cuda, int32, int64, uint64
 
 from study import gpu
 from study.filtering.model import Ends, extend
 from study.gpu.maths import fma
 
 MOST_THREADS = 1024
+HELD = 5  # weights kept in registers: short ones come with many passes, each waiting on the last
 
 
 @gpu.kernel(launch_bounds=MOST_THREADS)
@@ -26,14 +27,19 @@ def redo_ends(
     first = (row // inner * n + (n - ends.length if is_tail else 0)) * inner + row % inner
     i = extend(thread - left, ends.length, mode)
     value = source[first + i * inner] if i >= 0 else cval
+    held, taps = cuda.local.array(HELD, source.dtype), int32(len(weights))
+    for k in range(HELD):
+        held[k] = weights[min(k, taps - 1)]
     half = 0
     for _ in range(passes):
         half = cuda.blockDim.x - half  # two halves take turns, so one barrier a pass is enough
         cells[uint64(half + thread)] = value
         cuda.syncthreads()
         if i >= 0:
-            value, k = weights[0] * cells[uint64(half + i)], 1
-            while k < len(weights):
-                value, k = fma(weights[uint64(k)], cells[uint64(half + i + k)], value), k + 1
+            value = held[0] * cells[uint64(half + i)]
+            for k in range(1, HELD):
+                value = fma(held[k], cells[uint64(half + i + k)], value) if k < taps else value
+            for k in range(HELD, taps):
+                value = fma(weights[uint64(k)], cells[uint64(half + i + k)], value)
     if i == thread - left >= 0 and (i >= ends.length - ends.tail if is_tail else i < ends.head):
         target[first + i * inner] = value

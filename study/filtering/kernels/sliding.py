@@ -16,7 +16,7 @@ from study.gpu.jit import Kernel
 from study.gpu.warp import WARP
 
 RUN_BYTES = 144
-MOST_THREADS = 256
+MOST_THREADS = 128
 
 
 class Stages(NamedTuple):
@@ -45,13 +45,14 @@ def sliding(itemsize: int) -> Kernel:
             read(tile, mine, window)
             read(weights, start, chunk)
             add_taps((sums, window, chunk, CHUNK))
+            cuda.syncwarp()  # or the compiler shifts the window, which is slower than reading it
             mine, start, taps = mine + CHUNK, start + CHUNK, int32(taps - CHUNK)
         if taps:
             read(tile, mine, window)
             read(weights, start, chunk)
             add_taps((sums, window, chunk, taps))
 
-    @gpu.kernel(launch_bounds=(MOST_THREADS, 2))
+    @gpu.kernel(launch_bounds=(MOST_THREADS, 4))
     def slide(
         source: Any,
         target: Any,
