@@ -21,10 +21,8 @@ THREADS = 256
 # By the bytes in a pixel: a warp's rows of a tile, and the blocks that share a multiprocessor.
 SHAPES = {8: (8, 3), 16: (4, 2)}
 MOST_PASSES = 16
-SHORTEST_SEGMENT, LONGEST_SEGMENT = (
-    16,
-    2048,
-)  # the longest also limits how far rounding errors build up
+SHORTEST_SEGMENT = 16
+LONGEST_SEGMENT = 2048  # this also limits how far rounding errors build up
 # Up to these, it is quicker for every tile to look at every sample than to sort them.
 FEW_SAMPLES, FEW_LOOKS = 1024, 1 << 20
 # Below either of these, sorting costs degridding more than it saves. A pass needs as many points.

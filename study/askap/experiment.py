@@ -11,12 +11,13 @@ from study import askap, checks, gpu
 from study.askap import peers, reference, workload
 from study.askap.kernels import probe
 from study.askap.model import INSTRUCTIONS, Samples
-from study.bench import Case, Trial, Variant
+from study.bench import Case, CheckError, Trial, Variant
 from study.bench.cases import Role
 
 OPERATIONS = ("gridding", "degridding")
 TOLERANCE = 1e-5  # on the whole output, relative to its norm
-REFERENCE_SAMPLES = 10_000  # beyond this many, NumPy is too slow to give the answer
+REFERENCE_SAMPLES = 5000  # beyond this many, NumPy is too slow to give the answer
+SPOTS = 32  # values that NumPy then checks
 SWEEP_STAMPS, SWEEP_SAMPLES = 256, 2_000_000
 
 
@@ -50,7 +51,7 @@ PRESETS = {
         workload.SUPPORT,
         (7, 15, 33, 65, 129, 200),
         (100, 1000, 10_000, 100_000),
-        10_000,
+        5000,
     ),
     "large": Parameters(320_000, 8192, workload.SUPPORT, (), (), 0),
 }
@@ -89,14 +90,26 @@ class Problem:
         return askap.grid(self.values, *self.samples, self.table, shape=self.image.shape, **options)
 
     def answer(self, operation: str) -> Any:
-        """By NumPy; where that is too slow, by the CPU back end, which the tests check by it."""
+        """By NumPy; where that is too slow, by the CPU back end, spot-checked by NumPy."""
         if len(self.values) > REFERENCE_SAMPLES:
             answer = self.solve(operation, backend="cpu")
+            self._spot_check(answer)
         elif operation == "degridding":
             answer = reference.degrid(self.image, *self.samples, self.table)
         else:
             answer = reference.grid(self.values, *self.samples, self.table, self.image.shape)
         return gpu.to_device(answer) if gpu.available() else answer
+
+    def _spot_check(self, answer: np.ndarray) -> None:
+        some = np.linspace(0, len(self.values) - 1, SPOTS, dtype=int)
+        rows, cols, stamps = (each[some] for each in self.samples)
+        if answer.ndim == 1:
+            got, right = answer[some], reference.degrid(self.image, rows, cols, stamps, self.table)
+        else:
+            pixel = partial(reference.pixel, self.values, *self.samples, self.table)
+            got, right = answer[rows, cols], np.array(list(map(pixel, rows, cols)))
+        if not np.linalg.norm(got - right) <= TOLERANCE * np.linalg.norm(right):
+            raise CheckError("the CPU back end disagrees with NumPy, so it cannot give the answer")
 
     def demand(self) -> dict[str, float]:
         """Arithmetic, and eight bytes a point from L2, unless the L1 cache can serve them."""

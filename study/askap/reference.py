@@ -19,3 +19,11 @@ def degrid(image: Any, rows: Any, cols: Any, stamps: Any, table: Any) -> np.ndar
     for i, (y, x, stamp) in enumerate(zip(rows, cols, stamps, strict=True)):
         values[i] = np.sum(image[y : y + size, x : x + size].astype(np.complex128) * table[stamp])
     return values
+
+
+def pixel(values: Any, rows: Any, cols: Any, stamps: Any, table: Any, y: int, x: int) -> complex:
+    """One pixel of ``grid``'s image."""
+    size = table.shape[1]
+    near = (rows <= y) & (y < rows + size) & (cols <= x) & (x < cols + size)
+    weights = table[stamps[near], y - rows[near], x - cols[near]]
+    return np.sum(values[near].astype(np.complex128) * weights)

@@ -48,6 +48,16 @@ def test_the_thread_count_changes_no_bit(inputs, monkeypatch):
     assert both(1) == both(2) == both(7)
 
 
+@pytest.mark.parametrize("operation", experiment.OPERATIONS)
+def test_a_wrong_cpu_back_end_cannot_serve_as_the_answer(operation, monkeypatch):
+    problem = experiment.log_problem(experiment.REFERENCE_SAMPLES + 1, 128, 4)
+    right = problem.solve(operation, backend="cpu")
+    assert problem.answer(operation).shape == right.shape
+    monkeypatch.setattr(experiment.Problem, "solve", lambda *_, **__: 1.001 * right)
+    with pytest.raises(bench.CheckError, match="disagrees with NumPy"):
+        problem.answer(operation)
+
+
 @pytest.mark.parametrize("change", [{"samples": 0}, {"support": 200}, {"sizes": (7, 0)}])
 def test_bad_parameters(change):
     with pytest.raises(ValueError, match=next(iter(change))):
