@@ -31,7 +31,7 @@ def _roots(dtype: Any, card: int) -> Array:
 
 @lru_cache(64)
 def _plan(rows: int, dtype: Any, card: int) -> Bound:
-    flat = Slot((rows * fft.POINTS,), dtype)
+    flat = Slot(rows * fft.POINTS, dtype)
     return Bound(fft.radix8, rows, fft.THREADS, flat, flat, _roots(dtype, card))
 
 

@@ -51,9 +51,7 @@ def test_a_score_is_the_best_sample_at_any_size_of_its_class():
 def test_targets_and_claims():
     targets = {target.case: target for target in findings.targets(TABLE)}
     assert targets["Bus Speed Download"].measured == pytest.approx(0.9)
-    assert not targets["Triad"].met and math.isnan(
-        targets["Max SP Flops"].measured
-    )
+    assert not targets["Triad"].met and math.isnan(targets["Max SP Flops"].measured)
     claims = {claim.figure: claim for claim in findings.claims(TABLE)}
     assert len(claims) == 14
     assert (claims["Triad, CUDA"].then, claims["Triad, CUDA"].now) == pytest.approx((15.73, 60))

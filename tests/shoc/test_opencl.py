@@ -55,7 +55,7 @@ def test_a_cpu_device_says_so_and_is_spared_class_4(device, monkeypatch):
 
 def test_without_the_package_the_reason_says_how_to_get_it(afresh, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
-    with pytest.raises(Unavailable, match=r"pip install .*\[opencl\]"):
+    with pytest.raises(Unavailable, match="pip install pyopencl"):
         variant_of(bus.variants).prepare(next(bus.cases((1,))))
 
 

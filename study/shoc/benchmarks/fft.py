@@ -83,10 +83,15 @@ def _opencl(on: opencl.Target, case: Case) -> Trial:
     kernel = on.kernel("fft", "radix8", FIRST_PITCH=FIRST_PITCH, SECOND_PITCH=SECOND_PITCH)
     signals, table = on.upload(p.signals()), on.upload(roots(POINTS, np.complex64))
     data = on.buffer(signals.size)
-    kernel.set_args(data, table)
+    arguments = data, table  # the kernel does not keep them alive, so `enqueue` must
+    kernel.set_args(*arguments)
     shape = (THREADS * p.transforms,), (THREADS,)
+
+    def enqueue(_alive: object = arguments) -> Any:
+        return on.cl.enqueue_nd_range_kernel(on.queue, kernel, *shape)
+
     trial = opencl.timed(
-        lambda _alive=table: on.cl.enqueue_nd_range_kernel(on.queue, kernel, *shape),
+        enqueue,
         lambda: on.download(data, (p.transforms, POINTS), np.complex64),
         reset=lambda: on.copy(data, signals),
         demand=p.demand(),

@@ -14,7 +14,7 @@ from study import gpu
 from study.bench import Case, Trial, Unavailable, Variant
 from study.shoc.benchmarks.common import PASSES
 
-NO_PACKAGE = "PyOpenCL is not installed: pip install 'gpu-replication-study[opencl]'"
+NO_PACKAGE = "PyOpenCL is not installed: `pip install pyopencl` adds it"
 NO_DEVICE = (
     "OpenCL has no device: register NVIDIA's driver in /etc/OpenCL/vendors, or install PoCL "
     "(pocl-opencl-icd) to run on the CPU"
