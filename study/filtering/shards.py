@@ -102,7 +102,9 @@ def on_cpu(x: np.ndarray, out: np.ndarray, job: Job, progress: bool) -> None:
     count = threads * gpu.blocks_for(out.nbytes, threads * CPU_SHARD_BYTES)
     boxes = cut(x, job, count)
     gpu.require_memory(min(threads, len(boxes)) * shard_bytes(x, boxes, job), "cpu")
-    drain(transfer.in_threads(work, boxes, threads), len(boxes), progress)
+    drain(
+        transfer.in_threads(work, boxes, cpu.threads() if threads > 1 else 1), len(boxes), progress
+    )
 
 
 def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progress: bool) -> None:

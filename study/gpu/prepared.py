@@ -11,7 +11,7 @@ from study.gpu.jit import SIMULATED, Kernel
 
 ARRAY_BYTES, DATA_OFFSET = 56, 32  # of a one-dimensional array among a kernel's flattened arguments
 ADDRESS = struct.Struct("q")
-_loading = threading.Lock()  # or each thread that starts at once would compile the kernel again
+_loading = threading.Lock()  # or one thread could lower the shared memory that another allowed
 
 
 class Prepared:
@@ -28,10 +28,10 @@ class Prepared:
 
     def _lay_out(self, arrays: tuple[Array, ...]) -> launching.Parameters:
         with _loading:
-            self.loaded, fields = launching._load(self.kernel, (*arrays, *self.args), self.shared)
+            loaded, fields = launching._load(self.kernel, (*arrays, *self.args), self.shared)
         parameters = launching.Parameters(fields)
         parameters.layout.pack_into(parameters.buffer, 0, *fields)
-        self.where = (self.loaded.handle, self.grid, 1, 1, self.block, 1, 1, self.shared)
+        self.where = (loaded.handle, self.grid, 1, 1, self.block, 1, 1, self.shared)
         self.parameters = parameters
         return parameters
 

@@ -8,9 +8,11 @@ kernels.
 
 import contextlib
 import math
+import os
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from typing import Any
 
 import numba
@@ -127,18 +129,30 @@ def lane(index: int) -> Iterator[Lane]:
         _idle[index].append(borrowed)
 
 
+@cache
+def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
+    """Starting threads takes as long as a small job, so they are kept. A fork loses them."""
+    return ThreadPoolExecutor(threads)
+
+
 def in_threads(
     work: Callable[[Any], Any], items: Sequence[Any], threads: int
 ) -> Generator[Any, None, None]:
-    """The results of ``work``, in order. An error or Ctrl-C drops the items not yet begun."""
+    """The results of ``work``, in order. An error or Ctrl-C drops the items not yet begun.
+
+    The threads are shared, so ``work`` must not call this function.
+    """
     if min(threads, len(items)) <= 1:
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(threads)
+    pool, futures = _pool(threads, os.getpid()), []
     try:
-        yield from pool.map(work, items)
+        for item in items:
+            futures.append(pool.submit(work, item))
+        for future in futures:
+            yield future.result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([future for future in futures if not future.cancel()])
 
 
 def _copy(source: Array, target: Array) -> None:

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from study import gpu
 from study.bench.checking import check
 from study.filtering import cpu, experiment, model, reference, shards
 from study.filtering.problems import PERIOD, Problem
+from study.gpu import transfer
 
 
 @settings(max_examples=300)
@@ -57,3 +60,18 @@ def test_the_repeated_answer_is_the_references(n):
 def test_the_contenders_do_the_same_job(variant):
     case = Problem(3000, 100).case("log")
     assert check(variant.name, variant.prepare(case).run(), case) < 1e-6
+
+
+def test_an_error_in_one_thread_stops_the_rest():
+    begun = []
+
+    def work(item):
+        begun.append(item)
+        time.sleep(0.01)
+        return 1 / item
+
+    with pytest.raises(ZeroDivisionError):
+        list(transfer.in_threads(work, range(1000), 2))
+    count = len(begun)
+    assert list(transfer.in_threads(abs, [-1, -2, -3], 2)) == [1, 2, 3]
+    assert len(begun) == count < 1000
