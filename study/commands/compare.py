@@ -36,7 +36,10 @@ def choose(side: str, out: Path) -> list[Record]:
         if not found:
             raise ValueError(f"{side} holds no record")
     else:
-        every = [*records.find(files.REFERENCE), *records.find(out / "runs")]
+        reference = records.find(files.REFERENCE)
+        # The reference has first claim on a name, so it can be set against the same card here.
+        published = {record.slot[0] for record in reference}
+        every = reference + [r for r in records.find(out / "runs") if r.slot[0] not in published]
         found = [record for record in every if _words(side) == _words(record.slot[0])]
         found = found or [record for record in every if _words(side) in _words(record.slot[0])]
         if not found:

@@ -25,6 +25,11 @@ def test_only_differences_beyond_the_scatter_count(clone, command):
         assert command("compare", "Old Card", name) == (0, text)
 
 
+def test_a_name_means_the_reference_where_this_machine_shares_it(clone, command):
+    clone.made_up("data/runs", clone.records()[0].slot[0], {"NumPy": 1000 * SCATTER})
+    assert "1 of 1 differences" in command("compare", clone.records()[0].slot[0], "out")[1]
+
+
 def test_a_record_never_differs_from_itself(command):
     assert "0 of 2 differences" in command("compare", "out", "out/runs")[1]
 
