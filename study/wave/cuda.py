@@ -12,13 +12,16 @@ from study.gpu import cufft, fft
 from study.gpu.arrays import Array
 from study.gpu.binding import Bound, Slot
 from study.gpu.mapped import Marker, mapped
+from study.gpu.transfer import current_queue
 from study.wave import schedule, seams, tiling
 from study.wave.kernels import fused, prepare, window
 from study.wave.model import Basin
 
 VARIANTS = ("fused", "cufft")
 FEWEST_LEVELS = 6  # the fused kernel's modes take as much memory as four levels, and cuFFT some
-BATCHES = ((4 << 20, 1), (64 << 20, 2), (math.inf, 4))  # cuFFT takes so many, up to so many bytes
+# How many batches cuFFT takes, up to so many bytes of output, for an even ny and for an odd one.
+# Its own scratch is at most a batch, and an odd ny needs a batch more.
+BATCHES = ((4 << 20, 1, 1), (16 << 20, 2, 2), (math.inf, 2, 4))
 
 
 @lru_cache(32)
@@ -57,9 +60,10 @@ def _batches(spectrum: Slot, z: Array, basin: Basin, turns: Array) -> list[Batch
     """A part of the levels at a time, to leave room for the scratch that cuFFT takes."""
     (nx, ny, *_), pair, odd = basin, spectrum.dtype, basin.ny % 2
     size = len(z) * nx * ny * z.itemsize
-    step = 2 * gpu.blocks_for(len(z), 2 * next(n for most, n in BATCHES if size <= most))
+    batches = next(counts[odd] for most, *counts in BATCHES if size <= most)
+    step = 2 * gpu.blocks_for(len(z), 2 * batches)
     kernel = (window.paired_levels if odd else window.paired_columns)(z.dtype.type, pair.type)
-    bins = spectrum.shape[0] if odd else (nx // 2 + 1) * (ny // 2)
+    bins = spectrum.size if odd else (nx // 2 + 1) * (ny // 2)
 
     def over(items: int, kernel: Any, *args: Any) -> Bound:
         return Bound(kernel, gpu.blocks_for(items, window.THREADS), window.THREADS, *args)
@@ -67,9 +71,9 @@ def _batches(spectrum: Slot, z: Array, basin: Basin, turns: Array) -> list[Batch
     def batch(levels: slice) -> Batch:
         count = len(z[levels])
         shape = ((count + 1) // 2, nx, ny) if odd else (count, nx, ny // 2)
-        planes, out = Slot((math.prod(shape),), pair), Slot((count, nx * ny), z.dtype)
+        planes, out = Slot(math.prod(shape), pair), Slot(count * nx * ny, z.dtype)
         threads = gpu.blocks_for(count, window.LEVELS) * bins
-        split = over(math.prod(shape), window.split_levels, planes, out) if odd else None
+        split = over(math.prod(shape), window.split_levels, planes, out, nx * ny) if odd else None
         return Batch(
             levels, shape, over(threads, kernel, spectrum, planes, z[levels], basin, turns), split
         )
@@ -101,17 +105,17 @@ class Plan:
         self.z, z = mapped((nz,), dtype), xp.empty(nz, dtype)
         self.report, self.prepared = mapped((math.prod(seams.ENERGIES) + 1,), float), Marker()
         self.energies = self.report.host[:-1].reshape(seams.ENERGIES)
-        self.spectrum = Slot((basin.nx * (basin.ny // 2 + 1),), pair)
+        self.spectrum = Slot(basin.nx * (basin.ny // 2 + 1), pair)
         bins = math.prod(plane) // 2 if sweeps else 0
-        self.modes = Slot((max(1, 4 * bins),), pair)
+        self.modes = Slot(max(1, 4 * bins), pair)
         self.prepare = Bound(
             prepare.prepare(pair.type),
             gpu.blocks_for(prepare.INSPECTORS + nz + bins, prepare.THREADS),
             prepare.THREADS,
-            *(Slot((math.prod(plane),), dtype), self.spectrum, self.modes, basin),
+            *(Slot(math.prod(plane), dtype), self.spectrum, self.modes, basin),
             *((*_stencils(plane, owner), self.report.device), (self.z.device, z), tiles),
         )
-        arrays = Slot((nz * bins,), pair), self.modes, z
+        arrays = Slot(nz * bins, pair), self.modes, z
         self.sweeps = [
             Bound(fused.transform, blocks, threads, *arrays, *lists, shared=shared)
             for blocks, threads, shared, *lists in sweeps
@@ -119,7 +123,7 @@ class Plan:
         self.batches = [] if sweeps else _batches(self.spectrum, z, basin, tiles[1])
         # An odd ny's complex planes cannot lie in the output, as their levels are interleaved.
         apart = self.batches and basin.ny % 2
-        self.scratch = Slot(self.batches[0].shape, pair) if apart else self.modes
+        self.scratch = Slot(math.prod(self.batches[0].shape), pair) if apart else self.modes
 
     def run(self, rate: Array, z: np.ndarray) -> Array:
         """Queue the work. This returns once the input has been inspected."""
@@ -135,11 +139,12 @@ class Plan:
         for sweep in self.sweeps:
             sweep(out, scratch)
         for levels, shape, apply_window, split in self.batches:
-            planes = scratch if split else out[levels]
+            part = out[levels] if len(self.batches) > 1 else out
+            planes = scratch if split else part
             apply_window(spectrum, planes)
             cufft.inverse(planes, shape, spectrum.dtype)
             if split:
-                split(planes, out[levels])
+                split(planes, part)
         self.prepared.wait()
         return out
 
@@ -148,9 +153,7 @@ _plan = lru_cache(32)(Plan)
 
 
 def plan_for(basin: Basin, nz: int, dtype: Any, variant: str | None = None) -> Plan:
-    owner: Any = threading.get_ident()
-    if not gpu.SIMULATED:
-        owner = owner, gpu.xp().cuda.runtime.getDevice(), gpu.xp().cuda.get_current_stream().ptr
+    owner = threading.get_ident(), current_queue()
     return _plan(basin, nz, dtype, variant, gpu.current_device(), owner)
 
 

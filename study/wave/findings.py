@@ -32,6 +32,11 @@ def targets(table: pd.DataFrame) -> list[Target]:
         ratio, peer = speedup(calls, variant, case=case, **_axes(shape))
         return Target(label, goal, ratio, f"× {peer}")
 
+    def against_plain(shape: Any, goal: float) -> Target:
+        plain = calls[calls["variant"] != "CuPy, tuned"]
+        ratio, peer = speedup(plain, "potential", case="size", **_axes(shape))
+        return Target(f"{_name(shape)}, untuned peers", goal, ratio, f"× {peer}")
+
     rows = select(calls, case=["size", "plane"], variant="potential").dropna(subset="median")
     others = [(row.case, (row.nz, row.nx, row.ny)) for row in rows.itertuples()]
     others = [(case, shape) for case, shape in others if shape not in GOALS]
@@ -47,6 +52,7 @@ def targets(table: pd.DataFrame) -> list[Target]:
             against_peer(_name(shape), goal, "potential", "size", shape)
             for shape, goal in GOALS.items()
         ),
+        *(against_plain(shape, goal) for shape, goal in GOALS.items()),
         *sorted(swept, key=lambda target: target.measured)[:1],
         *(against_peer(f"CPU, {_name(s)}", 1.5, "CPU potential", "cpu", s) for s in CPU_TARGETS),
         Target("compiling", 10, first, "s", at_most=True),

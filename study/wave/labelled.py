@@ -14,7 +14,7 @@ from study.wave import expansion, patches, rates, reading
 from study.wave.flow import FIELDS, Method
 from study.wave.model import GRAVITY, Basin
 from study.wave.rates import rms
-from study.wave.solver import BACK_ENDS, check_cutoff, check_depth, check_growth, check_levels
+from study.wave.solver import check_backend, check_cutoff, check_depth, check_growth, check_levels
 
 CUTOFFS = (4.2, 3.0, 2.1, 1.5, 1.05, 0.75)  # those tried, times the highest crest or deepest trough
 MOST_ORDER = 20
@@ -151,9 +151,7 @@ def kinematics(
     density = checks.real("density", density, above=0)
     gravity = checks.real("gravity", gravity, above=0)
     checks.choice("edges", edges, ("check", "taper", "periodic"))
-    backend = gpu.choose_backend(backend)
-    if variant is not None:
-        checks.choice("variant", variant, BACK_ENDS[backend].VARIANTS)
+    backend = check_backend(backend, variant)
     sea = reading.read(surface, variable)
     chosen, (_, nx, ny) = _frames(frames, len(sea.values)), sea.values.shape
     shape = (len(FIELDS), len(chosen), 1 if levels is None else len(levels), nx, ny)

@@ -56,6 +56,21 @@ def mode(basin: Basin, row: int, column: int) -> tuple[float, float, float]:
 
 
 @register_jitable
+def folded(
+    spectrum: Any, basin: Basin, row: int, q: int, turns: Any, gains: Any
+) -> tuple[Any, Any]:
+    """The shares of modes q and ny/2 - q in a bin of the complex plane that is half as wide.
+
+    That plane's real and imaginary parts are the real plane's even and odd columns. ``spectrum``
+    is the flat half spectrum, and ``turns[q]`` is exp(2πi·q/ny), which shifts by one column.
+    """
+    half, mirrored = basin.ny // 2, basin.nx - row if row else 0
+    first, second = spectrum[row * (half + 1) + q], spectrum[mirrored * (half + 1) + half - q]
+    turn = 1j * turns[q]
+    return first * gains[0] * (1 + turn), second.conjugate() * gains[1] * (1 - turn)
+
+
+@register_jitable
 def terms(decay: Any, echo: Any, z: Any) -> tuple[Any, Any]:
     """The wave, which fades downwards, and its echo from the bed. One exponential serves both."""
     wave = exp2(decay * z)

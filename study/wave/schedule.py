@@ -19,6 +19,7 @@ BANK_BYTES = 128  # shared memory serves this much at once, if no two lanes ask 
 class Layout(NamedTuple):
     """What the kernel needs to find its tile and its lists. All but the last are int32."""
 
+    tiles: Any  # in a level
     shares: Any  # blocks that divide a tile's levels between them
     levels: Any
     level_pitch: Any
@@ -102,9 +103,21 @@ def _sweep(
     listed = np.r_[listed, np.zeros(len(listed) % 4, int)]  # headers are read four at a time
     shares, across = gpu.blocks_for(nz, levels * turns), half // columns
     band_step = half if done > 1 else rows * half
-    facts = (shares, levels, near[0], across, columns, band_step, bins, len(stages), len(listed))
+    tiles = across * (nx // rows)
+    facts = (
+        tiles,
+        shares,
+        levels,
+        near[0],
+        across,
+        columns,
+        band_step,
+        bins,
+        len(stages),
+        len(listed),
+    )
     return Sweep(
-        shares * across * (nx // rows),
+        shares * tiles,
         threads,
         int(levels * near[0]) * dtype.itemsize,
         gpu.to_device(np.concatenate(roots).conj(), dtype),

@@ -43,7 +43,7 @@ def stencils(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
 
 @register_jitable
 def squares(values: Any, shape: Any, axis: int, stencil: Any, first: int, step: int) -> Any:
-    """The three sums of squares at one centre of a flat surface, over samples first, first + step and so on."""
+    """The three sums of squares at one centre of a flattened surface, over a share of its samples."""
     length, (cells, weights) = shape[0] if axis else shape[1], stencil
     gap = (length + SAMPLES - 1) // SAMPLES
     along_step, across_step = (shape[1], 1) if axis else (1, shape[1])
@@ -94,11 +94,11 @@ def broken_axes(energies: np.ndarray, shape: tuple[int, int], doubt: float = 1.0
 
     ``doubt`` scales the benefit of the doubt that a short axis gets.
     """
-    broken = ""
-    for name, n, (values, low, high) in zip("xy", shape, energies.tolist(), strict=True):
+    broken, listed = "", energies.tolist()
+    for name, n, (values, low, high) in ("x", shape[0], listed[0]), ("y", shape[1], listed[1]):
         for each, reach in ((low, 1), (high, _reach(n))) if n >= SHORTEST else ():
             seam, beside = max(each[0], each[1]), each[2 * reach : n]
-            if seam > 2 * max(beside):
+            if seam > 2 * beside[0] and seam > 2 * max(beside):  # the first test is the quick one
                 floor = max(HARMLESS**2 * max(values), CREST**2 * max(low[:2]))
                 if seam > floor and _stands_out(seam, beside, doubt):
                     broken += name

@@ -1,12 +1,14 @@
 """``potential``: checks its arguments, chooses a back end, and checks what comes back."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from study import checks, gpu
-from study.gpu.arrays import Array
+from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
+from study.gpu.transfer import download
 from study.wave import cpu, cuda, seams
 from study.wave.model import Basin
 
@@ -30,8 +32,6 @@ def check_cutoff(cutoff: Any) -> float:
 
 def check_spacing(spacing: Any) -> tuple[float, float]:
     """One step for both axes, or one for each."""
-    if isinstance(spacing, float):
-        spacing = (spacing,)
     steps = spacing if isinstance(spacing, tuple | list) else np.ravel(spacing).tolist()
     if len(steps) not in (1, 2):
         raise ValueError(f"spacing must be one number or (dx, dy), not {len(steps)} numbers")
@@ -43,10 +43,12 @@ def check_spacing(spacing: Any) -> tuple[float, float]:
 
 def check_levels(z: Any, depth: float) -> tuple[np.ndarray, float]:
     """Finite levels, none below the bed, as a 1-D array on the host; and the highest."""
-    levels = checks.array("z", z, kinds="iuf")
-    if levels.ndim > 1 or not levels.size:
-        raise ValueError(f"z must be one level or a list of them, not of shape {levels.shape}")
-    levels = gpu.to_host(levels).ravel()
+    levels = z
+    if not (type(z) is np.ndarray and z.ndim == 1 and z.dtype.kind == "f" and z.size):
+        levels = gpu.to_host(checks.array("z", z, kinds="iuf"))
+        if levels.ndim > 1 or not levels.size:
+            raise ValueError(f"z must be one level or a list of them, not of shape {levels.shape}")
+        levels = levels.ravel()
     lowest, highest = float(levels[levels.argmin()]), float(levels[levels.argmax()])
     if not math.isfinite(highest - lowest):
         raise ValueError("z holds NaN or infinite values")
@@ -66,6 +68,28 @@ def check_growth(basin: Basin, highest: float, dtype: np.dtype[Any]) -> None:
             f"{'a' if unfiltered else 'a smaller'} cutoff, the greatest wavenumber to keep (at "
             f"most {math.log(MOST_GROWTH[dtype.char]) / highest:.3g} here), or keep z ≤ 0"
         )
+
+
+def check_backend(backend: str, variant: str | None) -> str:
+    """The back end, which must have the variant."""
+    backend = gpu.choose_backend(backend)
+    if variant is not None:
+        checks.choice("variant", variant, BACK_ENDS[backend].VARIANTS)
+    return backend
+
+
+@lru_cache(64, typed=True)
+def _settings(
+    shape: Any, given: Any, spacing: Any, depth: Any, cutoff: Any, edges: Any, dtype: Any
+) -> tuple[Basin, np.dtype[Any]]:
+    """Remembered, because checking them takes as long as a small solve does."""
+    if 0 in shape:
+        raise ValueError(f"surface_rate is empty: its shape is {shape}")
+    checks.choice("edges", edges, ("check", "periodic"))
+    if dtype is None:
+        dtype = np.float32 if given.char == "f" else np.float64
+    basin = Basin(*shape, *check_spacing(spacing), check_depth(depth), check_cutoff(cutoff))
+    return basin, checks.float_dtype(dtype)
 
 
 def potential(
@@ -96,19 +120,15 @@ def potential(
         variant: ``"fused"`` or ``"cufft"`` on a GPU; ``"threaded"`` or ``"serial"`` on the CPU.
     """
     rate = checks.array("surface_rate", surface_rate, ndim=2, kinds="iuf")
-    if not rate.size:
-        raise ValueError(f"surface_rate is empty: its shape is {rate.shape}")
-    if dtype is None:
-        dtype = np.float32 if rate.dtype.char == "f" else np.float64
-    dtype, depth = checks.float_dtype(dtype), check_depth(depth)
-    basin = Basin(*rate.shape, *check_spacing(spacing), depth, check_cutoff(cutoff))
-    levels, highest = check_levels(z, depth)
+    settings = rate.shape, rate.dtype, spacing, depth, cutoff, edges, dtype
+    try:
+        basin, dtype = _settings(*settings)
+    except TypeError:  # perhaps only because a list cannot be remembered
+        basin, dtype = _settings.__wrapped__(*settings)
+    levels, highest = check_levels(z, basin.depth)
     if highest > 0:
         check_growth(basin, highest, dtype)
-    checks.choice("edges", edges, ("check", "periodic"))
-    backend = gpu.choose_backend(backend)
-    if variant is not None:
-        checks.choice("variant", variant, BACK_ENDS[backend].VARIANTS)
+    backend = check_backend(backend, variant)
     size, on_device = len(levels) * rate.size * dtype.itemsize, gpu.is_device_array(rate)
     if backend == "cpu" or not on_device:
         gpu.require_memory(2 * size if backend == "cpu" else size, "cpu")
@@ -120,4 +140,6 @@ def potential(
     if edges == "check" and (axes := seams.broken_axes(energies, rate.shape)):
         remedy = "For a patch cut from a wider sea, see `kinematics`; edges='periodic' skips this."
         raise seams.complaint("surface_rate", axes, remedy)
-    return field if on_device == (backend == "cuda") else gpu.like(field, rate)
+    if on_device:
+        return field if backend == "cuda" else gpu.to_device(field)
+    return download(field) if backend == "cuda" and size > NEGLIGIBLE_BYTES else gpu.to_host(field)

@@ -14,7 +14,7 @@ BOX = {"spacing": 1.0, "depth": 12.0, "z": np.linspace(-12, 0, 16)}
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize(
     "shape",
-    [(128, 128, 40), (3001, 20, 20), (7, 2048, 40), (9, 360, 420), (6, 2, 2000), (45, 127, 131)],
+    [(128, 128, 40), (3001, 20, 20), (7, 2048, 40), (15, 360, 420), (6, 2, 2000), (45, 127, 131)],
 )
 def test_whole_fields(matches_reference, shape, dtype):
     matches_reference(shape, dtype, backend="cuda")

@@ -56,7 +56,7 @@ class TestFields:
             matches_reference(shape, **CUDA)
 
     def test_cufft_in_batches(self, matches_reference, monkeypatch):
-        monkeypatch.setattr(cuda, "BATCHES", [(np.inf, 4)])
+        monkeypatch.setattr(cuda, "BATCHES", [(np.inf, 4, 4)])
         for shape in [(11, 5, 7), (11, 6, 10), (19, 1, 2)]:
             matches_reference(shape, backend="cuda", variant="cufft")
 

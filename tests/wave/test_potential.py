@@ -26,7 +26,19 @@ def test_airy_waves(waves, standing, depth):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("variant", ["threaded", "serial"])
-@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 1, 9), (2, 7, 1), (5, 17, 23), (37, 96, 50)])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (1, 1, 1),
+        (3, 1, 9),
+        (2, 7, 1),
+        (5, 17, 23),
+        (77, 96, 50),
+        (9, 190, 360),
+        (40, 128, 75),
+        (2, 1, 2),
+    ],
+)
 def test_any_shape_on_the_cpu(matches_reference, shape, variant, dtype):
     matches_reference(shape, dtype, backend="cpu", variant=variant)
 

@@ -15,7 +15,7 @@ BASIN, WORDS = Basin(4, 4, 1.0, 1.0, 1.0), np.zeros(4, np.int32)
 )
 def test_the_solvers_kernels_compile(real, pair):
     reals, pairs = np.zeros(4, real), np.zeros(4, pair)
-    layout = schedule.Layout(*[np.int32(1)] * 9, real(1))
+    layout = schedule.Layout(*[np.int32(1)] * 10, real(1))
     args = (pairs, pairs, reals, pairs, WORDS, layout)
     ptx = compiled(fused.transform, *args, float32=real is np.float32)
     assert ".local" not in ptx and "L1::no_allocate" in ptx
@@ -23,7 +23,7 @@ def test_the_solvers_kernels_compile(real, pair):
     compiled(prepare.prepare(pair), reals, pairs, pairs, BASIN, report, (reals, reals), tiles)
     for kernel in (window.paired_columns, window.paired_levels):
         compiled(kernel(real, pair), pairs, pairs, reals, BASIN, pairs)
-    compiled(window.split_levels, pairs, np.zeros((2, 2), real), float32=real is np.float32)
+    compiled(window.split_levels, pairs, reals, 2, float32=real is np.float32)
 
 
 def test_the_notebooks_kernels_compile():

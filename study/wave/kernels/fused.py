@@ -133,7 +133,10 @@ def run_stage(number: int, tile: Any, out: Any, origin: int, band: int, lists: A
 def transform(out: Any, modes: Any, z: Any, roots: Any, jobs: Any, sweep: Any) -> None:
     """One sweep over the output. A block takes a tile, from the modes or from the last sweep."""
     tile = cuda.shared.array(0, out.dtype)
-    which, share = split(cuda.blockIdx.x, sweep.shares)
+    if sweep.bins:  # blocks that run together share their modes
+        which, share = split(cuda.blockIdx.x, sweep.shares)
+    else:  # or lie side by side in memory
+        share, which = split(cuda.blockIdx.x, sweep.tiles)
     band, across = split(which, sweep.across)
     level = int32(share * sweep.levels)
     while level < z.size:  # several turns on the same modes, which stay in the L1 cache

@@ -9,13 +9,12 @@ from study import gpu
 from study.gpu import fft
 from study.gpu.jit import Kernel
 from study.gpu.warp import WARP, warp_sum
-from study.wave.model import Basin, mode
+from study.wave.model import Basin, folded, mode
 from study.wave.seams import CENTRES, squares
 
 THREADS = 128
 WARPS = THREADS // WARP
 INSPECTORS = 2 * CENTRES * THREADS  # threads: a block for each axis and centre
-one = fft.gather(1)
 
 
 @gpu.inlined
@@ -43,21 +42,6 @@ def split(index: int, length: int) -> tuple[int, int]:
     """``divmod`` in 32 bits."""
     quotient = uint32(index) // uint32(length)
     return quotient, index - quotient * length
-
-
-@gpu.inlined
-def folded(
-    spectrum: Any, basin: Basin, row: int, q: int, roots: Any, gains: Any
-) -> tuple[Any, Any]:
-    """The shares of modes q and ny/2 - q in a bin of the complex plane that is half as wide.
-
-    That plane's real and imaginary parts are the real plane's even and odd columns.
-    """
-    half, mirrored = basin.ny // 2, basin.nx - row if row else 0
-    (first,) = one(spectrum, row * (half + 1) + q, 0)
-    (second,) = one(spectrum, mirrored * (half + 1) + half - q, 0)
-    turn = 1j * roots[q]  # shifts the odd columns onto the even ones, as imaginary parts
-    return first * gains[0] * (1 + turn), second.conjugate() * gains[1] * (1 - turn)
 
 
 @gpu.inlined

@@ -11,8 +11,8 @@ from numba import cuda
 
 from study.gpu import fft
 from study.gpu.jit import Kernel
-from study.wave.kernels.prepare import folded, mix
-from study.wave.model import Basin, mode, profile
+from study.wave.kernels.prepare import mix
+from study.wave.model import Basin, folded, mode, profile
 
 THREADS = 128
 LEVELS = 16  # for each thread, which works out its modes once for all of them. It is even.
@@ -70,12 +70,12 @@ def paired_levels(real: type, pair: type) -> Kernel:
 
 
 @cuda.jit
-def split_levels(planes: Any, out: Any) -> None:
-    """Each complex plane becomes two levels."""
-    (levels, points), i = out.shape, cuda.grid(1)
-    plane, point = divmod(i, points)
-    if 2 * plane < levels:
+def split_levels(planes: Any, out: Any, points: int) -> None:
+    """Each complex plane of so many points becomes two levels."""
+    i = cuda.grid(1)
+    if i < planes.size:
         (value,) = one(planes, i, 0)
-        out[2 * plane, point] = value.real
-        if 2 * plane + 1 < levels:
-            out[2 * plane + 1, point] = value.imag
+        first = i + i // points * points
+        out[first] = value.real
+        if first + points < out.size:
+            out[first + points] = value.imag
