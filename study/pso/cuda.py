@@ -21,6 +21,7 @@ KERNELS = {"resident": resident, "streaming": streaming}
 VARIANTS = tuple(KERNELS)
 ONE_BLOCK = 896  # chunks; a swarm of no more is faster with no barrier between blocks
 FEWEST_CHUNKS = 256  # to a block, where several share a swarm
+SMALL_BLOCK = 384  # threads; it leaves a scorer the registers to overlap several coordinates
 NARROW = 64  # chunks; a streamed particle of no more has a lane for each
 WIDEST_HELD = 256  # chunks of a resident particle; one thread has to combine their totals
 
@@ -78,10 +79,8 @@ def choose_launch(
     lanes, partials, alone = chunks, chunks, share_of(particles, chunks, 1, device)
     if chunks > NARROW and not can_hold(chunks, alone):
         lanes, partials = choose_lanes(chunks, alone), 1
-    stride, room = (
-        (totals * lanes or pitch) | 1,
-        (device.shared_per_block - STATIC_SHARED) // itemsize,
-    )
+    stride = (totals * lanes or pitch) | 1
+    room = (device.shared_per_block - STATIC_SHARED) // itemsize
     fits = can_hold(chunks, share) and share * stride <= room
     if variant == "resident" and not fits:
         raise ValueError(f"variant 'resident' cannot hold {particles} × {dimensions} on this GPU")
@@ -93,11 +92,13 @@ def choose_launch(
         rows = blocks_for(share, blocks_for(share, min(MOST_ROWS, room // max(stride, 1))))
         bands = min(MOST_THREADS // lanes, rows)
         variant, threads = "streaming", whole_warps(max(lanes * bands, rows))
-    plan = Plan(
-        *map(np.int32, (particles, dimensions, pitch, lanes, partials, bands, share, rows, stride))
-    )
-    shared = max(1, rows * stride) * itemsize
+    sizes = (particles, dimensions, pitch, lanes, partials, bands, share, rows, stride)
+    plan, shared = Plan(*map(np.int32, sizes)), max(1, rows * stride) * itemsize
     return Launch(variant, plan, width, blocks_for(particles, share), threads, shared)
+
+
+def elements_in(args: Any) -> int:
+    return sum(map(elements_in, args)) if isinstance(args, tuple) else getattr(args, "size", 1)
 
 
 class Engine:
@@ -109,10 +110,12 @@ class Engine:
         self.launch = choose_launch(*problem, gpu.current_device(), variant)
         self.swarm, self.args, self.variant = swarm, args, self.launch.variant
         self.kernel = KERNELS[self.variant](objective, self.launch.width)
+        if self.variant == "resident" and not totals and self.launch.threads <= SMALL_BLOCK:
+            self.kernel = resident(objective, self.launch.width, SMALL_BLOCK)
         self.box, self.seeds = gpu.to_device(swarm.box.ravel()), gpu.to_device(swarm.seeds)
         self.board = gpu.xp().zeros(4 * swarm.shape[0] * self.launch.blocks, np.int64)
         # About 10¹⁰ values read, counting every array argument once for each particle.
-        reads = swarm.shape[2] + sum(getattr(arg, "size", 1) for arg in args)
+        reads = swarm.shape[2] + elements_in(args)
         work = max(swarm.shape[0] * swarm.shape[1], 4096) * reads
         self.quantum = max(1, min(10**10 // work, 16384 if totals else 1024))
 

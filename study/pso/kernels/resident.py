@@ -111,11 +111,12 @@ def hold_elections(state: State, plan: Plan, job: Job, block: Any) -> None:
 
 
 @lru_cache(64)
-def resident(objective: Any, width: int) -> Kernel:
-    keep, _, score = scoring(objective)
+def resident(objective: Any, width: int, threads: int = MOST_THREADS) -> Kernel:
+    """A kernel for blocks of up to ``threads``. With fewer, each may have more registers."""
+    keep, _, score = scoring(objective, always_fits=True)
     move_particles, score_particles = mover(width, keep), scorer(score)
 
-    @gpu.kernel(launch_bounds=(MOST_THREADS, 1))
+    @gpu.kernel(launch_bounds=(threads, 1))
     def run(state: State, box: Any, seeds: Any, plan: Plan, job: Job, args: Any) -> None:
         stage = cuda.shared.array(0, box.dtype)
         values = cuda.shared.array(MOST_ROWS, box.dtype)

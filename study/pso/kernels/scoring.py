@@ -70,12 +70,12 @@ def by_terms(objective: Separable) -> Any:
     return keep, condense, score
 
 
-def by_point(objective: Any) -> Any:
+def by_point(objective: Any, always_fits: bool) -> Any:
     """The row receives the point itself. One too long for it is read from global memory."""
 
     @gpu.inlined
     def keep(stage: Any, at: int, lane: int, j: int, xs: Any, plan: Plan) -> None:
-        if plan.stride:
+        if always_fits or plan.stride > 0:
             for k in range(len(xs)):
                 stage[uint32(at + j) + uint32(k)] = xs[k]
 
@@ -85,13 +85,16 @@ def by_point(objective: Any) -> Any:
 
     @gpu.inlined
     def score(stage: Any, slot: int, positions: Any, row: int, plan: Plan, args: Any) -> Any:
-        source = stage if plan.stride else positions
-        begin = slot * plan.stride if plan.stride else row * plan.pitch
+        staged = always_fits or plan.stride > 0
+        source = stage if staged else positions
+        begin = slot * plan.stride if staged else row * plan.pitch
         return objective(source[begin : begin + plan.dimensions], args)
 
     return keep, condense, score
 
 
-def scoring(objective: Any) -> Any:
+def scoring(objective: Any, always_fits: bool) -> Any:
     """The device functions ``keep``, ``condense`` and ``score`` for an objective."""
-    return by_terms(objective) if isinstance(objective, Separable) else by_point(objective)
+    if isinstance(objective, Separable):
+        return by_terms(objective)
+    return by_point(objective, always_fits)

@@ -71,7 +71,7 @@ def mover(width: int, keep: Kernel, whole: bool) -> Kernel:
 
 @lru_cache(64)
 def streaming(objective: Any, width: int) -> Kernel:
-    keep, condense, score = scoring(objective)
+    keep, condense, score = scoring(objective, always_fits=False)
     move_tile = mover(width, keep, not isinstance(objective, Separable))
 
     @gpu.kernel(launch_bounds=(MOST_THREADS, 1))
