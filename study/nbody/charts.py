@@ -30,7 +30,7 @@ def _rows(table: pd.DataFrame, quantity: str | list[str] = "time", **equal: Any)
 def _with_size(rows: pd.DataFrame, words: str = "N =") -> pd.DataFrame:
     """Name each panel after its machine and the largest N in its preset."""
     largest = rows.groupby(["machine", "preset"])["n"].transform("max")
-    names = [f"{m}, {words} {n:,.0f}" for m, n in zip(rows["machine"], largest, strict=True)]
+    names = [f"{m}\n{words} {n:,.0f}" for m, n in zip(rows["machine"], largest, strict=True)]
     return rows.assign(machine=names)
 
 

@@ -45,6 +45,7 @@ pull(const Body* __restrict__ bodies, real* __restrict__ out, int n, real eps2) 
 }
 """
 THREADS, SPLIT, UNROLL = 256, 16, 32
+JAX_BATCH = 1 << 28  # interactions
 
 
 def cuda_c(positions: Any, masses: Any, softening: float) -> Callable[[], Any]:
@@ -76,13 +77,19 @@ def cuda_c(positions: Any, masses: Any, softening: float) -> Callable[[], Any]:
 
 @cache
 def jax_broadcast(softening: float) -> Callable[[Any], Any]:
-    """All N² offsets as one expression, which XLA fuses with its sums. The best form on a GPU."""
+    """Targets against all sources as one expression. The best form on a GPU.
+
+    XLA may store the strengths rather than fuse them, so targets go in batches of bounded size.
+    """
     import jax
 
     def pull(x: Any) -> Any:
-        offsets = [axis[None, :] - axis[:, None] for axis in x.T]
-        strength = jax.lax.rsqrt(sum(d * d for d in offsets) + softening**2) ** 3
-        return jax.numpy.stack([(d * strength).sum(axis=1) for d in offsets], axis=1)
+        def on(target: Any) -> Any:
+            d = x - target
+            strength = jax.lax.rsqrt((d * d).sum(axis=1) + softening**2) ** 3
+            return (d * strength[:, None]).sum(axis=0)
+
+        return jax.lax.map(on, x, batch_size=min(len(x), max(1, JAX_BATCH // len(x))))
 
     return jax.jit(pull)
 
