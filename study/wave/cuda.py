@@ -62,7 +62,8 @@ def _batches(spectrum: Slot, z: Array, basin: Basin, turns: Array) -> list[Batch
     size = len(z) * nx * ny * z.itemsize
     batches = next(counts[odd] for most, *counts in BATCHES if size <= most)
     step = 2 * gpu.blocks_for(len(z), 2 * batches)
-    kernel = (window.paired_levels if odd else window.paired_columns)(z.dtype.type, pair.type)
+    make: Any = window.paired_levels if odd else window.paired_columns
+    kernel = make(z.dtype.type, pair.type)
     bins = spectrum.size if odd else (nx // 2 + 1) * (ny // 2)
 
     def over(items: int, kernel: Any, *args: Any) -> Bound:
@@ -92,6 +93,7 @@ class Plan:
     ):
         xp, plane, pair = gpu.xp(), (basin.nx, basin.ny), np.result_type(dtype, np.complex64)
         self.shape = (nz, *plane)
+        scalar: Any = pair.type
         wanted = variant == "fused" or (variant is None and nz >= FEWEST_LEVELS)
         found = _sweeps(self.shape, pair, device, owner) if wanted else None
         if variant == "fused" and not found:
@@ -109,7 +111,7 @@ class Plan:
         bins = math.prod(plane) // 2 if sweeps else 0
         self.modes = Slot(max(1, 4 * bins), pair)
         self.prepare = Bound(
-            prepare.prepare(pair.type),
+            prepare.prepare(scalar),
             gpu.blocks_for(prepare.INSPECTORS + nz + bins, prepare.THREADS),
             prepare.THREADS,
             *(Slot(math.prod(plane), dtype), self.spectrum, self.modes, basin),

@@ -43,7 +43,7 @@ class Spectra:
         padded[self.rows] = spectrum * self.resolved
         return scipy.fft.irfft2(padded, self.fine, norm="forward")
 
-    def coarsened(self, fine: np.ndarray) -> np.ndarray:
+    def coarsened(self, fine: Any) -> np.ndarray:
         """The spectrum of values on the fine grid, up to the cut-off."""
         return self.of(fine)[self.rows, : self.k.shape[1]] * self.kept
 
@@ -57,7 +57,7 @@ class Spectra:
         return {m: fine**m / math.factorial(m) for m in range(1, order)}
 
 
-def from_rate(s: Spectra, elevation: np.ndarray, rate: np.ndarray, order: int) -> np.ndarray:
+def from_rate(s: Spectra, elevation: np.ndarray, rate: np.ndarray, order: int) -> Any:
     """The spectrum at z = 0 of the potential that moves the surface at this rate.
 
     φ₁ = G⁻¹ ζₜ, and φₙ = G⁻¹ ∇·Σ (ζᵐ/m!) ∇ ∂ᵐ⁻¹φₙ₋ₘ/∂zᵐ⁻¹: the flux between z = 0 and the surface.
@@ -74,7 +74,7 @@ def from_rate(s: Spectra, elevation: np.ndarray, rate: np.ndarray, order: int) -
     return sum(terms.values())
 
 
-def from_surface(s: Spectra, elevation: np.ndarray, values: np.ndarray, order: int) -> np.ndarray:
+def from_surface(s: Spectra, elevation: np.ndarray, values: np.ndarray, order: int) -> Any:
     """The spectrum at z = 0 of the harmonic function that has these values on the surface."""
     if order == 1:
         return s.of(values)

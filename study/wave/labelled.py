@@ -181,7 +181,9 @@ def kinematics(
             fields[:, i], leaks[i] = method.solve(*frame)
     fields[-1] += gravity * mean
     fields[-1] *= density
-    residuals = leaks / (rms(rises) or 1)
+    # A standing wave is still for an instant, and its rate is then no more than rounding.
+    least = 1e-6 * rms(elevations[chosen]) * math.sqrt(gravity * basin.highest)
+    residuals = leaks / (max(rms(rises), least) or 1)
     _mask(fields, rate_errors > WORST_RATE, "∂ζ/∂t is too uncertain there; see rate_error")
     if order > 1:
         reason = "the expansion fails there; see residual, and try another order or cutoff"

@@ -43,7 +43,7 @@ def stencils(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
 
 @register_jitable
 def squares(values: Any, shape: Any, axis: int, stencil: Any, first: int, step: int) -> Any:
-    """The three sums of squares at one centre of a flattened surface, over a share of its samples."""
+    """The three sums of squares at one centre of a flattened surface, over some samples."""
     length, (cells, weights) = shape[0] if axis else shape[1], stencil
     gap = (length + SAMPLES - 1) // SAMPLES
     along_step, across_step = (shape[1], 1) if axis else (1, shape[1])

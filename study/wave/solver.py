@@ -80,7 +80,13 @@ def check_backend(backend: str, variant: str | None) -> str:
 
 @lru_cache(64, typed=True)
 def _settings(
-    shape: Any, given: Any, spacing: Any, depth: Any, cutoff: Any, edges: Any, dtype: Any
+    shape: tuple[int, int],
+    given: Any,
+    spacing: Any,
+    depth: Any,
+    cutoff: Any,
+    edges: Any,
+    dtype: Any,
 ) -> tuple[Basin, np.dtype[Any]]:
     """Remembered, because checking them takes as long as a small solve does."""
     if 0 in shape:

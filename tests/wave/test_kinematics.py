@@ -148,6 +148,13 @@ def test_a_patch_is_refused_or_estimated_in_its_middle():
     assert not (np.sqrt(error / size) > 2 * patch.edge_error).any()
 
 
+def test_a_standing_wave_at_rest_is_not_masked():
+    shape = {"amplitude": 0.05, "standing": True, "omega": np.pi / 2}
+    surface = wave.plain_wave((25, 24, 16), **GRID, **shape)
+    flow = wave.kinematics(surface, depth=8, z=-1, order=3, frames=20)
+    assert flow.residual < 1e-6 and abs(flow.u.values).max() < 1e-12
+
+
 def test_still_water_has_no_flow():
     flow = wave.kinematics(0 * SURFACE, depth=8, z=[-1, 0], order=3)
     assert all((flow[name] == 0).all() for name in ("u", "w", "pressure", "residual"))

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from numba import cuda, float64, uint32
+from numba import cuda, float64, int32, uint32
 
 from study import gpu
 from study.gpu import fft
@@ -40,8 +40,8 @@ def inspect(surface: Any, spectrum: Any, basin: Basin, seams: Any) -> None:
 @gpu.inlined
 def split(index: int, length: int) -> tuple[int, int]:
     """``divmod`` in 32 bits."""
-    quotient = uint32(index) // uint32(length)
-    return quotient, index - quotient * length
+    quotient = int32(uint32(index) // uint32(length))
+    return quotient, int32(index - quotient * length)
 
 
 @gpu.inlined
