@@ -78,9 +78,11 @@ def panels(
 
 
 def number(value: float) -> str:
-    """Three significant figures, with no exponent at everyday sizes."""
+    """Three significant figures, with no exponent at everyday sizes. Counts are given whole."""
     if math.isnan(value):
         return "–"
+    if abs(value) < 1e7 and value == int(value):
+        return f"{value:,.0f}"
     if 1000 <= abs(value) < 1e7:
         return f"{float(f'{value:.3g}'):,.0f}"
     return f"{value:.3g}"
