@@ -88,7 +88,7 @@ def log_case(run: int, seed: int = 1) -> Case:
 def race(name: str, sizes: Sizes, seed: int = 1) -> Iterator[Case]:
     """Rastrigin's function. Small swarms run as long as the quality table's, large ones less."""
     for particles, dimensions in sizes:
-        iterations = min(6000, max(100, int(3e9 / particles / dimensions)))
+        iterations = min(6000, max(100, 10**10 // (particles * dimensions)))
         iterations = min(iterations, 200) if name == "cpu" else iterations
         yield _case(name, Problem("rastrigin", 5.12, particles, dimensions, iterations, seed))
 
