@@ -8,6 +8,7 @@ from study.bench.summary import select
 from study.figures import Figure
 from study.shoc.benchmarks.fft import FLOPS
 from study.shoc.findings import UNITS, measured, published, scores
+from study.shoc.model import HASH_STEPS, SEARCH_STEPS
 
 
 def _rates(table: pd.DataFrame, *cases: str) -> pd.DataFrame:
@@ -24,6 +25,11 @@ def _with_ceiling(rows: pd.DataFrame, table: pd.DataFrame, name: str, scale: flo
     return rows.assign(floor=1e-9 * scale * rows["machine"].map(ceilings).astype(float))
 
 
+def _labels(rows: pd.DataFrame, template: str) -> list[str]:
+    """Text for each row. Adding columns of text would fail where they are empty."""
+    return [template.format_map(row) for row in rows.to_dict("records")]
+
+
 def _short(machine: pd.Series) -> pd.Series:
     return machine.str.replace(r"^NVIDIA |\(R\)|\(TM\)|, \d+ threads", "", regex=True)
 
@@ -32,12 +38,13 @@ def replication(table: pd.DataFrame) -> Figure:
     """Every published and imported figure, beside SHOC's figure today."""
     log, now = published(table), scores(table)
     then = log.assign(median=log["value"], role="published")
-    then = then.assign(name=log["system"] + ": " + log["target"])
+    then = then.assign(name=_labels(log, "{system}: {target}"))
     now = now[now["role"].eq("log") | now["backend"].eq("cpu")]
     now = now[now["variant"] != "CUDA, from Python"]
-    now = now.assign(median=now["score"], name=_short(now["machine"]) + ": " + now["variant"])
+    now = now.assign(median=now["score"], machine=_short(now["machine"]))
+    now = now.assign(name=_labels(now, "{machine}: {variant}"))
     rows = pd.concat([part[["case", "name", "median", "role"]] for part in (then, now)])
-    rows = rows.assign(panel=rows["case"] + ", " + rows["case"].map(UNITS))
+    rows = rows.assign(panel=[f"{case}, {UNITS[case]}" for case in rows["case"]])
     title = "The log's seven tests, then and now: the best sample, size class 1"
     figure = figures.bars(rows, "", title, name="name", by="panel", across=2)
     figure.set_figwidth(2 * (3.6 + 0.075 * min(80, rows["name"].str.len().max())))  # room for names
@@ -70,7 +77,7 @@ def memory(table: pd.DataFrame) -> Figure:
 
 def bus(table: pd.DataFrame) -> Figure:
     rows = _rates(table, "Bus Speed Download", "Bus Speed Readback")
-    rows = rows.assign(machine=rows["machine"] + ": " + rows["case"].str.split().str[-1])
+    rows = rows.assign(machine=_labels(rows, "{machine}: {case}"))
     return figures.lines(
         rows, "kib", ("KiB", "GB/s"), "Bus speeds", log="x", limit="CUDA", across=2
     )
@@ -84,16 +91,17 @@ def fft(table: pd.DataFrame) -> Figure:
 
 def md5(table: pd.DataFrame) -> Figure:
     rows = _rates(table, "MD5 Hash", "MD5 search")
+    rows = rows.assign(steps=np.where(rows["case"] == "MD5 Hash", HASH_STEPS, SEARCH_STEPS))
     rows = rows.assign(
-        machine=[f"{m}, class {c:.0f}" for m, c in rows[["machine", "size_class"]].to_numpy()],
-        variant=rows["variant"] + np.where(rows["case"] == "MD5 Hash", ", 64 steps", ", 43 steps"),
+        machine=_labels(rows, "{machine}, class {size_class:.0f}"),
+        variant=_labels(rows, "{variant}, {steps} steps"),
     )
     return figures.bars(rows, "GHash/s", "MD5: full hashing, and search", across=2)
 
 
 def flops(table: pd.DataFrame) -> Figure:
     rows = _rates(table, "Max SP Flops")
-    rows = rows.assign(machine=[f"{m}: {o}" for m, o in rows[["machine", "operation"]].to_numpy()])
+    rows = rows.assign(machine=_labels(rows, "{machine}: {operation}"))
     labels = ("independent chains", "GFLOPS")
     figure = figures.lines(rows, "chains", labels, "Max SP Flops", log="", limit="CUDA")
     for panel in figure.axes:
@@ -103,8 +111,8 @@ def flops(table: pd.DataFrame) -> Figure:
 
 def texture(table: pd.DataFrame) -> Figure:
     rows = _rates(table, "Texture Read Bandwidth", "Texture, four channels")
-    read = np.where(rows["case"] == "Texture Read Bandwidth", ", one channel", ", four channels")
-    rows = rows.assign(variant=rows["variant"] + read)
+    read = np.where(rows["case"] == "Texture Read Bandwidth", "one channel", "four channels")
+    rows = rows.assign(variant=_labels(rows.assign(read=read), "{variant}, {read}"))
     labels, title = ("side, texels", "GB/s, at 16 bytes a fetch"), "Texture reads"
     return figures.lines(rows, "side", labels, title, log="x")
 

@@ -69,8 +69,9 @@ def test_a_printed_run_can_be_imported_and_is_drawn(tmp_path):
 
 
 @pytest.mark.parametrize("name", charts.CHARTS)
-def test_charts_draw_a_table_that_lacks_most_tests(name):
-    assert charts.CHARTS[name](TABLE[TABLE["case"] == "Triad"]).png().startswith(b"\x89PNG")
+@pytest.mark.parametrize("case", ["Triad", "none"])
+def test_charts_draw_a_table_that_lacks_most_tests(name, case):
+    assert charts.CHARTS[name](TABLE[TABLE["case"] == case]).png().startswith(b"\x89PNG")
 
 
 def test_the_work_is_counted_as_shoc_counts_it():
