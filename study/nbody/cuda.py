@@ -36,7 +36,7 @@ _mailbox = cache(Mailbox)
 
 
 def _launches(setting: Setting, device: gpu.Device) -> launches.Launches:
-    return launches_for(setting, device, (current_queue()[0], threading.get_ident()))
+    return launches_for(setting, device, current_queue()[0])
 
 
 def in_given_units(p: Problem, variant: str | None) -> Array | None:

@@ -13,7 +13,7 @@ from study.nbody import cuda, model, peers, reference, systems
 
 SOFTENING = 1e-9**0.5  # the log's
 TOLERANCE = {"float32": 1e-5, "float64": 1e-12}  # of the relative L2 error over all bodies
-LONG_SUM_TOLERANCE = 1e-4  # for each 100,000 float32 terms that a kernel may add in one chain
+LONG_SUM, LONG_SUM_TOLERANCE = 100_000, 1e-4  # for float32 terms added in one chain
 REFERENCE_BODIES = 2048  # beyond this, NumPy gives only a sample of the answer if there is a GPU
 FORMS = [(dtype, weighted) for dtype in TOLERANCE for weighted in (False, True)]
 LOG_SIZES = tuple(1024 << k for k in range(10))
@@ -101,14 +101,16 @@ def forces(p: Cloud, name: str = "forces") -> Case:
 
 
 def measure(run: bench.Run, case: Case, variants: list[Variant]) -> None:
-    """Hold the solver to its own tolerance, and the others to what their long sums allow."""
-    lenient = case
-    if case.axes["dtype"] == "float32":
-        lenient = dataclasses.replace(
-            case, tolerance=LONG_SUM_TOLERANCE * max(1, case.axes["n"] / 1e5)
-        )
+    """Hold the solver to its own tolerance, and the others to what their long sums allow.
+
+    The log's first kernels add all N terms in one chain. After a close neighbour's pull, that
+    rounds away most of each later one. The peers' chains are shorter.
+    """
+    length = max(1.0, case.axes["n"] / LONG_SUM)
     for variant in variants:
-        run.measure(case if variant.role == "ours" else lenient, [variant])
+        tolerance = LONG_SUM_TOLERANCE * (length if variant.role == "peer" else length**2)
+        strict = variant.role == "ours" or case.axes["dtype"] == "float64"
+        run.measure(case if strict else dataclasses.replace(case, tolerance=tolerance), [variant])
 
 
 def solver(backend: str, variant: str | None = None) -> Variant:

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -102,17 +102,18 @@ class Launches:
     @cached_property
     def _bound(self) -> tuple[Bound, list[tuple[Bound, Bound]]]:
         real, held = np.dtype(self.form.real), HELD[self.variant]
-        vectors, sums = Slot((3 * self.n,), self.stored), Slot((self.plan.size,), real)
-        given = (vectors, Slot((self.n * self.form.weighted,), real), self.frame)
-        results = (self.gain, vectors, Slot((1,), np.dtype(np.int32)))
+        vectors, sums = Slot(3 * self.n, self.stored), Slot(self.plan.size, real)
+        bodies = vectors, Slot(self.n * self.form.weighted, real)
+        results = vectors, Slot(1, np.dtype(np.int32))
         # The pairs kernel leaves out the pairs within a tile, so the direct kernel takes those.
-        args: tuple[Any, ...] = (*given, np.uint32(self.span), self.limit, *results)
+        args = (*bodies, *results, self.frame, np.uint32(self.span), self.limit, self.gain)
         within = Bound(direct.direct(self.form, held), *direct_shape(self.n, held), *args)
         across = []
         for band, warps in self.plan.launches:
             blocks = blocks_for(3 * (self.n - band.first * self.span), bands.THREADS)
-            meet = Bound(pairs.pairs(self.form), warps, WARP, *given, band, sums)
-            across.append((meet, Bound(bands.gather, blocks, bands.THREADS, sums, band, *results)))
+            meet = Bound(pairs.pairs(self.form), warps, WARP, *bodies, sums, self.frame, band)
+            gather = Bound(bands.gather, blocks, bands.THREADS, sums, *results, band, self.gain)
+            across.append((meet, gather))
         return within, across
 
     def pull(self, x: Array, weights: Array, out: Array, fault: Mapped) -> None:
@@ -130,8 +131,8 @@ class Launches:
 
 
 @lru_cache(64)
-def launches_for(setting: Setting, device: Device, owner: tuple[int, int]) -> Launches:
-    """A call is often repeated with new positions. Each card and thread has its own copy."""
+def launches_for(setting: Setting, device: Device, index: int) -> Launches:
+    """A call is often repeated with new positions. ``index`` tells two equal cards apart."""
     return Launches(setting, device)
 
 

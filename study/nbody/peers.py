@@ -84,10 +84,12 @@ def jax_broadcast(softening: float) -> Callable[[Any], Any]:
     import jax
 
     def pull(x: Any) -> Any:
+        axes = list(x.T)
+
         def on(target: Any) -> Any:
-            d = x - target
-            strength = jax.lax.rsqrt((d * d).sum(axis=1) + softening**2) ** 3
-            return (d * strength[:, None]).sum(axis=0)
+            offsets = [axis - target[i] for i, axis in enumerate(axes)]
+            strength = jax.lax.rsqrt(sum(d * d for d in offsets) + softening**2) ** 3
+            return jax.numpy.stack([(d * strength).sum() for d in offsets])
 
         return jax.lax.map(on, x, batch_size=min(len(x), max(1, JAX_BATCH // len(x))))
 

@@ -5,7 +5,7 @@ from support import notebook
 
 from study import bench, gpu
 from study.bench.checking import CheckError, check
-from study.nbody import charts, experiment, findings, launches, reference, replay
+from study.nbody import charts, experiment, findings, launches, peers, reference, replay
 from study.nbody.experiment import Cloud, forces
 from study.nbody.kernels.bands import row_start
 
@@ -61,6 +61,13 @@ def test_the_cpu_peers(dtype, module):
     trial = experiment.CPU_PEERS[dtype].prepare(case)
     trial.run()
     check(module, trial.output(), case)
+
+
+def test_the_batched_jax_peer(monkeypatch):
+    pytest.importorskip("jax")
+    monkeypatch.setattr(peers, "JAX_BATCH", 3000)
+    case = forces(Cloud(131))
+    check("JAX", np.array(peers.jax_broadcast(experiment.SOFTENING)(case.problem.state[0])), case)
 
 
 def test_the_solver_is_held_to_the_tighter_tolerance():

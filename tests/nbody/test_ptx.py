@@ -24,7 +24,8 @@ def given(form):
 @pytest.mark.parametrize("form", [*FORMS, Form(np.float32, True, False)])
 def test_pairs_takes_one_root_a_pair_and_stays_in_registers(form):
     pure = form.real is np.float32 and not form.two_part
-    ptx = compiled(pairs.pairs(form), *given(form), BAND, np.zeros(1, form.real), float32=pure)
+    x, weights, frame = given(form)
+    ptx = compiled(pairs.pairs(form), x, weights, weights, frame, BAND, float32=pure)
     assert ".local" not in ptx
     assert ptx.count("rsqrt.approx") == pairs.held_by(form)
 
@@ -33,10 +34,10 @@ def test_pairs_takes_one_root_a_pair_and_stays_in_registers(form):
 def test_the_other_kernels_stay_in_registers(form):
     x, weights, frame = given(form)
     for kernel, *args in [
-        (direct.direct(form, 4), x, weights, frame, np.uint32(1), 1.0, 1.0, weights, FAULT),
+        (direct.direct(form, 4), x, weights, x, FAULT, frame, np.uint32(1), 1.0, 1.0),
         (direct.potentials(form, 4), x, weights, frame, 1.0, np.zeros(1), FAULT),
         (leapfrog.resident(form, 1), (x, x, x), x, weights, frame, 1.0, x[0], 1, FAULT),
-        (bands.gather, weights, BAND, 1.0, x, FAULT),
+        (bands.gather, weights, x, FAULT, BAND, 1.0),
         (survey.survey, x, weights, np.zeros((4, 1))),
     ]:
         assert ".local" not in compiled(kernel, *args)

@@ -50,7 +50,7 @@ def strided_sum(sums: Any, at: Any, stride: Any, count: Any) -> Any:
 
 
 @cuda.jit
-def gather(sums: Any, band: Band, gain: float, out: Any, fault: Any) -> None:
+def gather(sums: Any, out: Any, fault: Any, band: Band, gain: float) -> None:
     """Add a band's partial sums to the accelerations, a thread for each component."""
     i, tile = cuda.grid(1), 3 * WARP * band.held
     at, row = band.first * tile + i, np.int64(np.uint32(i) // np.uint32(tile))

@@ -76,7 +76,7 @@ def direct(form: Form, held: int) -> Kernel:
 
     @gpu.kernel(launch_bounds=(THREADS, 4))
     def run(
-        x: Any, weights: Any, frame: Any, span: Any, limit: float, gain: float, out: Any, fault: Any
+        x: Any, weights: Any, out: Any, fault: Any, frame: Any, span: Any, limit: float, gain: float
     ) -> None:
         first, n = held * (cuda.grid(1) // WARP), x.size // 3
         if first < n:

@@ -115,7 +115,7 @@ def pairs(form: Form) -> Kernel:
     take_targets = gpu.unrolled(held, take_target)
 
     @gpu.kernel(launch_bounds=(WARP, RESIDENT_WARPS))
-    def run(x: Any, weights: Any, frame: Any, band: Band, sums: Any) -> None:
+    def run(x: Any, weights: Any, sums: Any, frame: Any, band: Band) -> None:
         ring = cuda.shared.array(ring_size, real)  # the only one, so it starts aligned
         targets, pulls = cuda.local.array((held, BODY), real), cuda.local.array((held, 3), real)
         lane, warp = cuda.threadIdx.x, cuda.blockIdx.x
