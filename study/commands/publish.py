@@ -23,9 +23,9 @@ def promote(name: str, out: Path) -> None:
     """Copy the latest records of unmodified presets, and remove those that they supersede."""
     local = records.find(out / "runs", name)
     standard = records.latest(each for each in local if not each.provenance["overrides"])
-    if local and not standard:
-        changed = ", ".join(local[-1].provenance["overrides"])
-        print(f"{name} is not published: its run changed the preset's {changed}")
+    for record in records.latest(local):
+        if changed := ", ".join(record.provenance["overrides"]):
+            print(f"{record.path} is not published: its run changed the preset's {changed}")
     dates = {each.slot: each.provenance["created"] for each in records.find(files.REFERENCE, name)}
     for record in standard:
         if record.provenance["created"] > dates.get(record.slot, ""):

@@ -9,7 +9,7 @@ import pytest
 from workshop import ROOT
 
 import study
-from study import catalogue, cli, overview
+from study import cli, overview
 from study.bench import records
 from study.commands import quote
 
@@ -60,7 +60,7 @@ def test_the_reference_holds_one_standard_record_for_each_machine_and_preset():
     found = records.find(ROOT / "data/runs")
     assert [slot for slot, n in Counter(each.slot for each in found).items() if n > 1] == []
     assert [each.path for each in found if each.provenance["overrides"]] == []
-    measured = {each.slot[1] for each in found if each.provenance["gpu"]} & {*catalogue.notebooks()}
+    measured = {each.slot[1] for each in found if each.slot[2] == "published"}
     assert measured <= set(overview.claims()["experiment"])
 
 

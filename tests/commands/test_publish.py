@@ -55,7 +55,7 @@ def test_older_and_overridden_runs_are_not_promoted(clone, capsys):
     for out in ("older", "changed"):
         publish.promote("saxpy", clone.root / out)
     assert contents(files.REFERENCE) == before
-    assert "saxpy is not published: its run changed the preset's scale" in capsys.readouterr().out
+    assert "is not published: its run changed the preset's scale" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("given", [{"preset": "large"}, {"scale": 3}, {}])
