@@ -15,7 +15,7 @@ from study.wave import cuda, peers, reference
 from study.wave.model import Basin
 from study.wave.steady import SteadyWave
 
-TOLERANCE = {"float64": 1e-11, "float32": 1e-4}  # on whole fields whose values are near one
+TOLERANCE = {"float64": 1e-12, "float32": 2e-5}  # on whole fields, relative to their largest value
 REFERENCE_POINTS = 2e6  # beyond this NumPy is too slow to give the answer
 DEPTH, NX, NY, SIDE, FRAME = 12.0, 128, 40, 8.0, 10  # the log's
 STAGES = ("window_function", "second_function", "fft", "create_vector_field", "dev_to_host_copy")
@@ -118,6 +118,11 @@ class Problem:
     def basin(self) -> Basin:
         return Basin(self.shape[1], self.shape[2], 1.0, 1.0, DEPTH)
 
+    def tolerance(self) -> float:
+        """A wider plane holds longer waves, and so a larger potential. It is largest at z = 0."""
+        top = peers.scipy_pipeline(self.basin, np.zeros(1))(self.rate.astype(float))
+        return TOLERANCE[self.dtype] * float(abs(top).max())
+
     def answer(self, backend: str) -> Any:
         """By NumPy; where that is too slow, by a float64 peer that the tests check against it."""
         rate, z = self.rate.astype(float), self.z.astype(float)
@@ -139,7 +144,7 @@ def sweep(
         )
         labels = axes | {"dtype": dtype, "spacing": "even" if even else "uneven"}
         answer = partial(p.answer, "cpu" if name == "cpu" else "cuda")
-        yield Case(name, labels, p, answer, TOLERANCE[dtype], math.prod(shape), "points")
+        yield Case(name, labels, p, answer, p.tolerance(), math.prod(shape), "points")
 
 
 def pipeline(

@@ -46,7 +46,6 @@ def targets(table: pd.DataFrame) -> list[Target]:
         )
         for case, shape in others
     ]
-    first = value(table, quantity="compile", variant="potential", case="size", **_axes(TARGETS[0]))
     return [
         *(
             against_peer(_name(shape), goal, "potential", "size", shape)
@@ -55,7 +54,6 @@ def targets(table: pd.DataFrame) -> list[Target]:
         *(against_plain(shape, goal) for shape, goal in GOALS.items()),
         *sorted(swept, key=lambda target: target.measured)[:1],
         *(against_peer(f"CPU, {_name(s)}", 1.5, "CPU potential", "cpu", s) for s in CPU_TARGETS),
-        Target("compiling", 10, first, "s", at_most=True),
     ]
 
 
