@@ -19,6 +19,8 @@ export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
 STUDY = "$(PYTHON)" -m study
 RUN = $(STUDY) run --out "$(OUT_DIR)" $(if $(PRESET),--preset "$(PRESET)")
 PYTEST = "$(PYTHON)" -m pytest
+# Loading the driver probes for functions that it may lack, which would count as errors.
+SANITIZE = compute-sanitizer --error-exitcode 1 --report-api-errors no
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt
 CUDA = $(shell python3 study/driver.py)
 
@@ -49,8 +51,8 @@ test: $(TOOLS) ## Run the tests, the kernels on the simulator, and the notebooks
 	$(PYTEST) -n 2 --dist loadscope --nbval-lax --nbval-current-env notebooks
 
 sanitize: $(TOOLS) ## Run the small kernel tests under compute-sanitizer (needs a GPU)
-	compute-sanitizer --error-exitcode 1 --tool memcheck $(PYTEST) -m kernels
-	compute-sanitizer --error-exitcode 1 --tool racecheck $(PYTEST) -m kernels
+	$(SANITIZE) --tool memcheck $(PYTEST) -m kernels
+	$(SANITIZE) --tool racecheck $(PYTEST) -m kernels
 
 lint: $(TOOLS) ## Run ruff on everything and mypy on study/
 	"$(PYTHON)" -m ruff check .
