@@ -42,7 +42,7 @@ PRESETS = {
         (200, 333, 555, 769, 1101, 1249, 1601, 2048, 4099, 8192),
         (400, 2048),
     ),
-    "large": Parameters(8192, 0.017, (6007, 16384), (), on_cpu=False),
+    "large": Parameters(8192, 0.017, (6007, 12007), (), on_cpu=False),
 }
 
 
@@ -206,12 +206,14 @@ def _jax(backend: str) -> Variant:
         import jax
 
         fields = jax.device_put(tuple(p.start()), device)
-        loop, latest = peers.jax_loop(p.steps, 1 / p.n, p.dt, Model()), [None]
+        loop = peers.jax_loop(p.steps, 1 / p.n, p.dt, Model())
+        latest: list[Any] = [None]
 
         def run() -> None:
             latest[0] = jax.block_until_ready(loop(*fields))
 
-        return Trial(run, lambda: np.array(latest[0]))
+        xp = gpu.xp() if backend == "cuda" else np
+        return Trial(run, lambda: xp.stack([xp.asarray(field) for field in latest[0]]))
 
     return Variant("JAX" if backend == "cuda" else "CPU JAX", prepare, "peer", backend)
 
