@@ -114,7 +114,7 @@ class Run:
 
     def _begin(self, case: Case, variant: Variant, status: str, note: str = "") -> list[Any]:
         """Replace a variant's rows with a single one that has no timing."""
-        row = {"case": case.name, "variant": variant.name, "role": variant.role}
+        row: dict[str, Any] = {"case": case.name, "variant": variant.name, "role": variant.role}
         row |= _columns(case.axes)
         row |= {"backend": variant.backend, "status": status, "note": note, "unit": "s"}
         row |= {"work": case.work, "work_unit": case.work_unit}
