@@ -136,7 +136,7 @@ class Run:
         axes = [column for column in samples if column not in records.COLUMNS]
         samples = samples.reindex(columns=[*records.COLUMNS, *axes])
         for column in records.TEXT:
-            samples[column] = samples[column].astype(object).fillna("")
+            samples[column] = samples[column].astype(object).fillna("").astype(str)
         facts = {
             "experiment": self.name,
             "preset": self.preset,

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from study.gpu import blocks_for
+from study.gpu import blocks_for, to_host
 from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
 from study.stencil.model import Coefficients, mirror, update
 from study.stencil.results import Report
@@ -111,6 +111,10 @@ class Stepper:
     def fields(self) -> np.ndarray:
         """A view of the excitation and the recovery."""
         return self.state
+
+    def load(self, e: Any, r: Any) -> None:
+        """Set the state from two fields, on the host or the device."""
+        self.state[0], self.state[1] = to_host(e), to_host(r)
 
     def report(self) -> Report:
         e, r = self.state

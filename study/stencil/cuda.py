@@ -9,7 +9,8 @@ from study import gpu
 from study.gpu import Device, blocks_for
 from study.gpu.arrays import Array
 from study.gpu.warp import WARP
-from study.stencil.kernels import report, single
+from study.progress import PIECE_SECONDS
+from study.stencil.kernels import packing, single
 from study.stencil.kernels.resident import resident
 from study.stencil.kernels.streaming import streaming
 from study.stencil.model import INSTRUCTIONS, Coefficients
@@ -21,6 +22,7 @@ PATCHES = ((1, 4), (1, 6), (2, 6), (2, 8), (3, 8), (4, 8), (4, 11), (4, 14))
 PIPELINE = (2, 6, 3)  # columns, depth and unrolling of the streaming kernel
 WARPS = 8  # in a block of the resident kernel
 LEAST_DEPTH = 4  # with exchanges more frequent than this, streaming is faster
+LAUNCH_SECONDS = 1e-5
 
 
 class Tiling(NamedTuple):
@@ -77,10 +79,14 @@ def choose_strips(height: int, width: int, itemsize: int, device: Device) -> Str
     return strips._replace(rows=blocks_for(height, max(1, warps // across)))
 
 
+def _cell_seconds(itemsize: int, device: Device) -> tuple[float, float]:
+    """What one cell's step costs in arithmetic, and in a trip through memory, by the data sheet."""
+    return INSTRUCTIONS / device.fma_rate(itemsize), 4 * itemsize / device.bandwidth
+
+
 def default_variant(height: int, width: int, itemsize: int, device: Device) -> str:
     """Trade memory traffic for repeated arithmetic only where the card has arithmetic to spare."""
-    in_arithmetic = INSTRUCTIONS / device.fma_rate(itemsize)
-    in_memory = 4 * itemsize / device.bandwidth
+    in_arithmetic, in_memory = _cell_seconds(itemsize, device)
     if choose_tiling(height, width, itemsize, device):
         return "resident"
     return "streaming" if 1.5 * in_arithmetic < in_memory else "single"
@@ -95,8 +101,10 @@ class Stepper:
         self.tiling, self.strips = choose_tiling(*problem), choose_strips(*problem)
         if self.variant == "resident" and self.tiling is None:
             raise ValueError(f"variant 'resident' cannot hold a grid of {shape} on this GPU")
-        # About 10⁹ cell updates, in whole launches of the streaming kernel.
-        self.quantum = self.strips.depth * max(1, min(1000, 200_000_000 // (shape[0] * shape[1])))
+        # Steps that surely take little time, in whole launches of the streaming kernel.
+        seconds = max(*_cell_seconds(c.alpha.itemsize, problem[-1])) * shape[0] * shape[1]
+        passes = int(PIECE_SECONDS / (seconds + LAUNCH_SECONDS) / self.strips.depth)
+        self.quantum = self.strips.depth * max(1, passes)
         self.state = gpu.xp().empty(2 * shape[0] * shape[1], c.alpha.dtype)
 
     @cached_property
@@ -109,12 +117,18 @@ class Stepper:
         """A view of the excitation and the recovery."""
         return self.state.reshape(*self.shape, 2).transpose(2, 0, 1)
 
+    def load(self, e: Array, r: Array) -> None:
+        """Set the state from two fields, on the host or the device."""
+        fields = [gpu.to_device(field, self.state.dtype).ravel() for field in (e, r)]
+        blocks = blocks_for(e.size, packing.THREADS)
+        gpu.launch(packing.pack, blocks, packing.THREADS, *fields, self.state)
+
     def report(self) -> Report:
         """Waits for the GPU. Between steps, the spare buffer is free to hold the fields."""
         most = 8 * gpu.current_device().multiprocessors
-        blocks = min(most, blocks_for(len(self.state), 16 * report.THREADS))
-        partials = gpu.xp().empty((2, blocks * report.THREADS // WARP), self.state.dtype)
-        gpu.launch(report.unpack, blocks, report.THREADS, self.state, self.spare, partials)
+        blocks = min(most, blocks_for(len(self.state), 16 * packing.THREADS))
+        partials = gpu.xp().empty((2, blocks * packing.THREADS // WARP), self.state.dtype)
+        gpu.launch(packing.unpack, blocks, packing.THREADS, self.state, self.spare, partials)
         peaks, squares = gpu.to_host(partials, np.float64)
         return Report(self.spare.reshape(2, *self.shape), float(peaks.max()), float(squares.sum()))
 
@@ -125,10 +139,8 @@ class Stepper:
             self._stay_resident(self.tiling, steps)
             return
         streams = self.variant == "streaming" and self.shape[0] > self.strips.depth
-        passes, sizes = (
-            streams * (steps // self.strips.depth),
-            np.array([*self.shape, self.strips.rows], np.int32),
-        )
+        passes = steps // self.strips.depth if streams else 0
+        sizes = np.array([*self.shape, self.strips.rows], np.int32)
         kernel, grid = streaming(*self.strips[:3]), self.strips.blocks(*self.shape)
         for _ in range(passes):
             ends = (self.state, self.spare)

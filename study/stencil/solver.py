@@ -76,7 +76,8 @@ def simulate(
             gpu.require_memory(count * field_bytes, where)
 
     stepper: Stepper = engine.Stepper(shape, coefficients(model, dx, clock.dt, dtype), variant)
-    _fill(stepper.fields, given)
+    with np.errstate(over="ignore"):  # a value too large for float32 is reported below
+        stepper.load(*given) if given else start(stepper.fields)
     frames, now = gpu.namespace(home).empty((len(moments), *shape), dtype), first
     wanted = defaultdict(list)
     for index, step in enumerate(moments):
@@ -207,14 +208,6 @@ def _region(region: Any, shape: tuple[int, int]) -> Any:
     if empty:
         raise ValueError(f"a region in stimuli holds no cell of the {shape} grid")
     return region
-
-
-def _fill(fields: Array, given: list[Array]) -> None:
-    if not given:
-        start(fields)
-    for i, values in enumerate(given):
-        with np.errstate(over="ignore"):  # a value too large for float32 is reported later
-            fields[i] = gpu.like(values.astype(fields.dtype, copy=False), fields)
 
 
 def _require_finite(given: list[Array], dtype: Any) -> None:

@@ -18,7 +18,8 @@ def _rows(table: pd.DataFrame, quantity: str = "time", **equal: Any) -> pd.DataF
     rows = rows[rows["median"].notna() | (rows["status"] == "failed")]
     rows = rows.assign(**{axis: np.nan for axis in AXES if axis not in rows})
     sizes = rows[["nz", "nx", "ny"]].to_numpy(float)
-    return rows.assign(shape=[" × ".join(f"{n:.0f}" for n in each) for each in sizes])
+    shapes = [" × ".join(f"{n:.0f}" for n in each) for each in sizes]
+    return rows.assign(shape=pd.Series(shapes, rows.index, dtype=str))
 
 
 def replication(table: pd.DataFrame) -> Figure:

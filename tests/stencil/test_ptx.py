@@ -3,7 +3,7 @@ import pytest
 from support import compiled, notebook
 
 from study.stencil import cuda
-from study.stencil.kernels import report, resident, single, streaming
+from study.stencil.kernels import packing, resident, single, streaming
 from study.stencil.model import Model, coefficients
 
 pytestmark = [pytest.mark.ptx, pytest.mark.parametrize("dtype", [np.float64, np.float32])]
@@ -19,9 +19,10 @@ def test_single(dtype):
     assert "ld.global.v2" in build(single.step, dtype, state, state, 2, 2)
 
 
-def test_report(dtype):
+def test_packing(dtype):
     state = np.zeros(8, dtype)
-    compiled(report.unpack, state, state, state.reshape(2, 4), float32=dtype is np.float32)
+    compiled(packing.pack, state, state, state, float32=dtype is np.float32)
+    compiled(packing.unpack, state, state, state.reshape(2, 4), float32=dtype is np.float32)
 
 
 def test_streaming_keeps_its_pipeline_in_registers(dtype):

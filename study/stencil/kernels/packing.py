@@ -1,10 +1,10 @@
-"""Takes the cells apart into two fields, and sums up the excitation in the same pass."""
+"""Converts between the two fields that users hold and the pairs that the kernels step."""
 
 from typing import Any
 
 from numba import cuda
 
-from study.gpu.memory import load2
+from study.gpu.memory import load2, wide_store
 from study.gpu.warp import ALL_LANES, WARP, warp_sum
 
 THREADS = 128
@@ -24,3 +24,11 @@ def unpack(state: Any, fields: Any, partials: Any) -> None:
     squares = warp_sum(squares)
     if thread % WARP == 0:
         partials[0, thread // WARP], partials[1, thread // WARP] = peak, squares
+
+
+@cuda.jit
+def pack(e: Any, r: Any, state: Any) -> None:
+    """Pair up two flat fields."""
+    i = cuda.grid(1)
+    if i < len(e):
+        wide_store(state, 2 * i, (e[i], r[i]))
