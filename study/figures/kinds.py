@@ -69,7 +69,8 @@ def bars(
                 panel.text(0.01, y, "failed its check", transform=panel.get_yaxis_transform())
             else:
                 offset: Any = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
-                panel.annotate(number(value), (end, y), **offset)
+                backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.4}  # over a tick
+                panel.annotate(number(value), (end, y), bbox=backing, **offset)
         panel.set_yticks(at, [str(each) for each in part[name]])
         panel.set(xlabel=label, ylim=(most - 0.4, -0.6), xmargin=0.16)
         panel.grid(axis="x")
