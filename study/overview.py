@@ -65,6 +65,7 @@ def headline(rows: pd.DataFrame) -> pd.DataFrame:
     """Each experiment's widest and narrowest lead over a peer, so neither is picked to flatter.
 
     Where several published figures answer to one result, the fastest of them stands for all.
+    An experiment with no peer on its published figures shows the largest of them.
     """
     rows = on_cards(rows)
     rows = rows.assign(lead=gain(rows, "best", "peer"), gain=gain(rows, "best", "then"))
@@ -73,7 +74,7 @@ def headline(rows: pd.DataFrame) -> pd.DataFrame:
     chosen = set()
     for _, part in distinct.groupby(["machine", "experiment"]):
         leads = part["lead"].dropna()
-        chosen |= {leads.idxmax(), leads.idxmin()} if len(leads) else {part.index[0]}
+        chosen |= {leads.idxmax(), leads.idxmin()} if len(leads) else {part["then"].idxmax()}
     return rows.loc[sorted(chosen)]
 
 
