@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
+
+from study.bench.summary import speedup
 
 
 class Target(NamedTuple):
@@ -19,6 +21,12 @@ class Target(NamedTuple):
     @property
     def met(self) -> bool:
         return self.measured <= self.goal if self.at_most else self.measured >= self.goal
+
+
+def lead(table: pd.DataFrame, label: str, goal: float, variant: str, **equal: Any) -> Target:
+    """A variant's speed over that of the fastest peer on one case, as a target that names it."""
+    ratio, peer = speedup(table, variant, **equal)
+    return Target(label, goal, ratio, f"× {peer}")
 
 
 class Claim(NamedTuple):

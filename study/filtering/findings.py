@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from study.bench.summary import published, select, speedup, value
-from study.bench.verdicts import Claim, Target
+from study.bench.summary import published, select, value
+from study.bench.verdicts import Claim, Target, lead
 
 SMALL, LARGE = 1 << 22, 1 << 28
 DEFAULT: dict[str, Any] = {"taps": 3, "passes": 100, "signs": "positive"}
@@ -17,8 +17,7 @@ KEYS = ("case", "n", "taps", "passes", "signs")
 def _against_peer(table: pd.DataFrame, label: str, goal: float, **equal: Any) -> Target:
     backend = equal.pop("backend", "cuda")
     variant = "CPU correlate" if backend == "cpu" else "correlate"
-    ratio, peer = speedup(table, variant, backend=backend, **equal)
-    return Target(label, goal, ratio, f"× {peer}")
+    return lead(table, label, goal, variant, backend=backend, **equal)
 
 
 def _worst(kind: str, found: list[Target]) -> Target:

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from study.bench.summary import published, select, speedup, value
-from study.bench.verdicts import Claim, Target
+from study.bench.summary import published, select, value
+from study.bench.verdicts import Claim, Target, lead
 
 GOALS = {(64, 30): 4, (1024, 30): 2.5, (65536, 100): 2.5, (10000, 10000): 2}
 OWN = ("own loop", "own NumPy")  # the notebook's two spellings of Rastrigin's function
@@ -15,8 +15,8 @@ OWN = ("own loop", "own NumPy")  # the notebook's two spellings of Rastrigin's f
 def targets(table: pd.DataFrame) -> list[Target]:
     def against_peer(size: Any, goal: float, variant: str, prefix: str = "") -> Target:
         case = "cpu" if variant.startswith("CPU") else "race"
-        ratio, peer = speedup(table, variant, case=case, particles=size[0], dimensions=size[1])
-        return Target(f"{prefix}{size[0]:.0f} × {size[1]:.0f}", goal, ratio, f"× {peer}")
+        label = f"{prefix}{size[0]:.0f} × {size[1]:.0f}"
+        return lead(table, label, goal, variant, case=case, particles=size[0], dimensions=size[1])
 
     rows = select(table, case="race", variant="minimize").reindex(
         columns=["particles", "dimensions"]

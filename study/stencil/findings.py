@@ -5,31 +5,27 @@ from typing import Any
 
 import pandas as pd
 
-from study.bench.summary import published, select, speedup, value
-from study.bench.verdicts import Claim, Target
+from study.bench.summary import published, select, value
+from study.bench.verdicts import Claim, Target, lead
 
 LOG: dict[str, Any] = {"case": "log", "n": 1024, "steps": 23173, "dtype": "float64"}
 
 
 def targets(table: pd.DataFrame) -> list[Target]:
-    def against_peer(case: str, goal: float, variant: str, /, **equal: Any) -> Target:
-        ratio, peer = speedup(table, variant, **equal)
-        return Target(case, goal, ratio, f"× {peer}")
-
     sizes = select(table, case="size", variant="simulate").dropna(subset="median")
     swept = [
-        against_peer(
-            f"the worst of {len(sizes)} sizes (n = {n:.0f})", 2, "simulate", case="size", n=n
+        lead(
+            table, f"the worst of {len(sizes)} sizes (n = {n:.0f})", 2, "simulate", case="size", n=n
         )
         for n in sizes.get("n", ())
     ]
     first = value(table, quantity="compile", variant="resident", **LOG)
     return [
-        against_peer("n = 1024, T = 100", 2.5, "simulate", **LOG),
-        against_peer("n = 8192", 3.5, "simulate", case="size", n=8192),
+        lead(table, "n = 1024, T = 100", 2.5, "simulate", **LOG),
+        lead(table, "n = 8192", 3.5, "simulate", case="size", n=8192),
         *sorted(swept, key=lambda target: target.measured)[:1],
-        against_peer("CPU, n = 400", 3, "CPU threaded", case="cpu", n=400),
-        against_peer("CPU, n = 2048", 3, "CPU threaded", case="cpu", n=2048),
+        lead(table, "CPU, n = 400", 3, "CPU threaded", case="cpu", n=400),
+        lead(table, "CPU, n = 2048", 3, "CPU threaded", case="cpu", n=2048),
         Target("compiling for n = 1024", 10, first, "s", at_most=True),
     ]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from study.bench.summary import published, select, speedup, value
-from study.bench.verdicts import Claim, Target
+from study.bench.summary import published, select, value
+from study.bench.verdicts import Claim, Target, lead
 from study.wave.experiment import CPU_TARGETS, GRAPH, STAGES, TARGETS
 
 GOALS = dict(zip(TARGETS, (2, 3, 2, 2), strict=True))
@@ -29,13 +29,12 @@ def targets(table: pd.DataFrame) -> list[Target]:
     calls = table[table["variant"] != GRAPH.name]
 
     def against_peer(label: str, goal: float, variant: str, case: str, shape: Any) -> Target:
-        ratio, peer = speedup(calls, variant, case=case, **_axes(shape))
-        return Target(label, goal, ratio, f"× {peer}")
+        return lead(calls, label, goal, variant, case=case, **_axes(shape))
 
     def against_plain(shape: Any, goal: float) -> Target:
         plain = calls[calls["variant"] != "CuPy, tuned"]
-        ratio, peer = speedup(plain, "potential", case="size", **_axes(shape))
-        return Target(f"{_name(shape)}, untuned peers", goal, ratio, f"× {peer}")
+        label = f"{_name(shape)}, untuned peers"
+        return lead(plain, label, goal, "potential", case="size", **_axes(shape))
 
     rows = select(calls, case=["size", "plane"], variant="potential").dropna(subset="median")
     others = [(row.case, (row.nz, row.nx, row.ny)) for row in rows.itertuples()]
