@@ -76,10 +76,18 @@ def read(path: Path) -> Record:
     )
 
 
+def folders(root: Path, experiment: str = "*") -> list[Path]:
+    """Where the records under a ``runs`` folder are. Drafts are hidden, and are left out."""
+    return sorted(path for path in root.glob(f"*/{experiment}/[!.]*") if path.is_dir())
+
+
+def oldest_first(records: Iterable[Record]) -> list[Record]:
+    return sorted(records, key=lambda record: record.provenance["created"])
+
+
 def find(root: Path, experiment: str = "*") -> list[Record]:
     """Every record under a ``runs`` folder, oldest first."""
-    found = [read(path) for path in root.glob(f"*/{experiment}/[!.]*") if path.is_dir()]
-    return sorted(found, key=lambda record: record.provenance["created"])
+    return oldest_first(map(read, folders(root, experiment)))
 
 
 def latest(records: Iterable[Record]) -> list[Record]:

@@ -25,7 +25,7 @@ def _under(folder: Path) -> list[Record]:
     """The records at or below a folder, oldest first. Drafts are hidden, and are no records."""
     parts = [*folder.rglob(records.PROVENANCE), *folder.rglob(records.SAMPLES)]
     shown = {p.parent for p in parts if not p.parent.name.startswith(".")}
-    return sorted(map(records.read, shown), key=lambda record: record.provenance["created"])
+    return records.oldest_first(map(records.read, shown))
 
 
 def choose(side: str, out: Path) -> list[Record]:

@@ -131,15 +131,14 @@ def stored(root: Path) -> Iterator[Finding]:
     from study.bench import records
 
     sound = []
-    for path in sorted(path for path in root.glob("*/*/[!.]*") if path.is_dir()):
+    for path in records.folders(root):
         try:
             sound.append(records.read(path))
         except records.RecordError as error:
             yield Finding("FAULT", str(error), "restore that folder, or move it away")
-    sound.sort(key=lambda record: record.provenance["created"])
     sources = {name: catalogue.source_hash(name) for name in catalogue.notebooks()}
     yield Finding("ok", f"{len(sound)} readable in {root}")
-    for record in records.latest(sound):
+    for record in records.latest(records.oldest_first(sound)):
         _, name, preset = record.slot
         if name in sources and record.provenance.get("source") != sources[name]:
             fix = f"study run {name} --preset {preset}"
