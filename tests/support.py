@@ -1,9 +1,13 @@
 """What the experiments' tests share."""
 
+from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
 
+from numba.core import event
+
 from study import catalogue
+from study.gpu import cache as kernels
 from study.gpu.compiler import build_for
 
 CAPABILITIES = [(9, 0), (8, 6), (7, 5)]
@@ -28,3 +32,13 @@ def compiled(kernel, *args, float32=False):
     if float32:
         assert ".f64" not in ptx
     return ptx
+
+
+@contextmanager
+def compilations():
+    """Yields a list that, afterwards, names whatever the block compiled for the CPU or the GPU."""
+    found, before = [], kernels.compilations
+    with event.install_recorder("numba:compile") as recorder:
+        yield found
+    found += [each.data["dispatcher"] for _, each in recorder.buffer if each.is_start]
+    found += ["a kernel"] * (kernels.compilations - before)

@@ -1,5 +1,6 @@
 """The GPU back end: turns a filter and a shape into a list of launches."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 
@@ -13,7 +14,7 @@ from study.filtering.kernels.spans import Line
 from study.filtering.model import ROUND_REACH, Filter, alternate, fold
 from study.gpu import Device, blocks_for, transfer
 from study.gpu.arrays import Array
-from study.gpu.prepared import Prepared
+from study.gpu.prepared import Prepared, Slot
 from study.gpu.warp import WARP
 
 VARIANTS = ("folded", "registers", "tiled")
@@ -40,6 +41,12 @@ def suits_registers(f: Filter, values: int, device: Device) -> bool:
 def _padded(weights: np.ndarray) -> np.ndarray:
     """Kernels read whole chunks of weights, though they use only the true ones."""
     return np.pad(weights, (0, -len(weights) % CHUNK))
+
+
+def _slots(f: Filter, shape: Shape) -> tuple[Slot, Slot]:
+    """A launch's source and target."""
+    flat = Slot(math.prod(shape), f.dtype)
+    return flat, flat
 
 
 def _line(f: Filter, shape: Shape, reach: int, left: int) -> tuple[Line, int]:
@@ -70,7 +77,9 @@ def _slide(
     args = (line, weights, where, useful, extra, skipped > 0)
     shared = itemsize * (threads * run + where.last_start)
     kernel = sliding.sliding(itemsize)
-    return Prepared(kernel, blocks_for(places, useful), threads, *args, shared=shared)
+    return Prepared(
+        kernel, blocks_for(places, useful), threads, *_slots(f, shape), *args, shared=shared
+    )
 
 
 def _in_tiles(f: Filter, shape: Shape, device: Device, folded: bool) -> list[Launch]:
@@ -91,7 +100,17 @@ def _in_registers(f: Filter, shape: Shape, folded: bool) -> list[Launch]:
     bulk = fold(f.weights, each) if each > 1 else np.ones(1)
     args = (line, (tuple(bulk.astype(f.dtype)), times), (tuple(f.weights.astype(f.dtype)), rest))
     kernel = registers.registers(itemsize)
-    return [Prepared(kernel, blocks_for(places, useful), WARP, *args, useful, shared=shared)]
+    return [
+        Prepared(
+            kernel,
+            blocks_for(places, useful),
+            WARP,
+            *_slots(f, shape),
+            *args,
+            useful,
+            shared=shared,
+        )
+    ]
 
 
 def _down_columns(f: Filter, shape: Shape) -> list[Launch]:
@@ -99,7 +118,11 @@ def _down_columns(f: Filter, shape: Shape) -> list[Launch]:
     blocks = blocks_for(outer * blocks_for(n, columns.RUN) * inner, columns.THREADS)
     edge, left = (n, inner, f.mode, f.cval), f.left * f.passes
     args = (edge, gpu.to_device(_padded(weights)), len(weights), left)
-    return [Prepared(columns.columns(f.dtype.itemsize), blocks, columns.THREADS, *args)]
+    return [
+        Prepared(
+            columns.columns(f.dtype.itemsize), blocks, columns.THREADS, *_slots(f, shape), *args
+        )
+    ]
 
 
 def _at_ends(f: Filter, shape: Shape) -> Launch:
@@ -107,7 +130,7 @@ def _at_ends(f: Filter, shape: Shape) -> Launch:
     threads, weights = ends.length + len(f.weights) - 1, gpu.to_device(f.weights.astype(f.dtype))
     args = ((n, inner, f.mode, f.cval), ends, weights, f.left, f.passes)
     shared = 2 * threads * f.dtype.itemsize
-    return Prepared(redo_ends, 2 * outer * inner, threads, *args, shared=shared)
+    return Prepared(redo_ends, 2 * outer * inner, threads, *_slots(f, shape), *args, shared=shared)
 
 
 @lru_cache(256)

@@ -24,6 +24,7 @@ from study.gpu.compiler import Binary, build, type_of
 from study.gpu.jit import Kernel
 
 PLAIN = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, numba.types.Type)
+compilations = 0  # how many kernels this process has compiled or read from disk
 compile_seconds = 0.0  # what this process's kernels took to compile, now or when first stored
 
 
@@ -59,9 +60,9 @@ def _folder() -> Path:
 
 def binary(kernel: Kernel, args: Sequence[Any], capability: tuple[int, int]) -> Binary:
     """The compiled kernel, from disk if it is there."""
-    global compile_seconds
+    global compilations, compile_seconds
     found = _fetch(kernel, args, capability)
-    compile_seconds += found.seconds
+    compilations, compile_seconds = compilations + 1, compile_seconds + found.seconds
     return found
 
 

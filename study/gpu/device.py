@@ -38,7 +38,7 @@ class Device:
 
 
 SIMULATOR = Device("simulator", (9, 0), 4, 1e9, 128, 64, 48 << 10, 1 << 20, 1 << 30, 1e11, True)
-_limits: dict[str, Any] = {}
+LIMITS: dict[str, Any] = {}  # the properties that `limited` overrides
 
 
 @cache
@@ -105,19 +105,22 @@ def current_device() -> Device:
         import cupy
 
         device = describe(cupy.cuda.runtime.getDevice())
-    return dataclasses.replace(device, **_limits) if _limits else device
+    return dataclasses.replace(device, **LIMITS) if LIMITS else device
 
 
 @contextmanager
 def limited(**properties: Any) -> Iterator[None]:
-    """Make the GPU look like a smaller card, to test the variants that such a card gets."""
-    before = dict(_limits)
-    _limits.update(properties)
+    """Make the GPU look like a smaller card, to test the variants that such a card gets.
+
+    A launch that such a card would refuse then raises.
+    """
+    before = dict(LIMITS)
+    LIMITS.update(properties)
     try:
         yield
     finally:
-        _limits.clear()
-        _limits.update(before)
+        LIMITS.clear()
+        LIMITS.update(before)
 
 
 def synchronize() -> None:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from study.gpu.lowering import assemble, compiled_as, on_gpu
+from study.gpu.maths import fused
 
 FLOOR = {4: -120, 8: -1000}  # by item size: the result and its reciprocal are normal numbers
 # 2^r for |r| ≤ 1/2, to 1e-17: Taylor's series, economised by Chebyshev's method.
@@ -24,8 +24,6 @@ def _emit(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     x = builder.select(builder.icmp_unsigned(">", bits, least), floor, values[0])
     if on_gpu(builder) and kinds[0] == types.float32:
         return assemble(builder, "ex2.approx.ftz.f32 $0, $1;", real, x)
-    name = f"llvm.{'fma' if on_gpu(builder) else 'fmuladd'}.{real.intrinsic_name}"
-    fma = cgutils.get_or_insert_function(builder.module, ir.FunctionType(real, [real] * 3), name)
     shift = real(1.5 * 2.0**limits.nmant)  # adding it rounds x to a whole number, in the low bits
     rounded = builder.fadd(x, shift)
     rest = builder.fsub(x, builder.fsub(rounded, shift))
@@ -34,7 +32,7 @@ def _emit(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
         real(float(c)) for c in polynomial.convert(kind=np.polynomial.Polynomial).coef
     )
     for coefficient in reversed(lower):
-        result = builder.call(fma, [result, rest, coefficient])
+        result = fused(builder, result, rest, coefficient)
     exponent = builder.shl(builder.bitcast(rounded, whole), whole(limits.nmant))
     return builder.bitcast(builder.add(builder.bitcast(result, whole), exponent), real)
 

@@ -9,13 +9,14 @@ import math
 import struct
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from study.gpu import cache
 from study.gpu.arrays import xp
-from study.gpu.device import current_device
+from study.gpu.device import LIMITS, current_device
 from study.gpu.jit import SIMULATED, Kernel
 
 Shape = int | tuple[int, ...]
@@ -59,6 +60,7 @@ class Parameters:
         offsets = [struct.calcsize(f"{codes[:i]}0{code}") for i, code in enumerate(codes)]
         start = ctypes.addressof(self.buffer)
         self.pointers = (ctypes.c_void_p * len(codes))(*(start + offset for offset in offsets))
+        self.table = ctypes.addressof(self.pointers)
 
 
 class Loaded:
@@ -66,25 +68,47 @@ class Loaded:
 
     def __init__(self, kernel: Kernel, args: Sequence[Any], fields: Sequence[Any]):
         binary = cache.binary(kernel, args, current_device().capability)
-        self.module = xp().cuda.Module()
+        self.driver, self.module = xp().cuda.driver, xp().cuda.Module()
         self.module.load(binary.cubin)
         self.handle = self.module.get_function(binary.entry).ptr
         self.cooperative, self.parameters, self.shared = binary.cooperative, Parameters(fields), 0
 
     def allow(self, shared: int) -> None:
         """Beyond 48 KB of shared memory a kernel has to opt in."""
-        if shared > self.shared:
-            driver = xp().cuda.driver
-            limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            driver.funcSetAttribute(self.handle, limit, shared)
-            self.shared = shared
+        driver = self.driver
+        with _loading:  # or one thread could lower what another has allowed
+            if shared > self.shared:
+                limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                driver.funcSetAttribute(self.handle, limit, shared)
+                self.shared = shared
+
+    def resident_blocks(self, block: Shape, shared: int) -> int:
+        occupancy = self.driver.occupancyMaxActiveBlocksPerMultiprocessor
+        each = occupancy(self.handle, math.prod(_axes(block)), shared)
+        return each * current_device().multiprocessors
+
+    def starter(
+        self, grid: Shape, block: Shape, shared: int, together: bool
+    ) -> Callable[[int, int], None]:
+        """``start(stream, table)``, which queues the kernel in this shape."""
+        driver, together = self.driver, together or self.cooperative
+        if LIMITS:
+            static = driver.funcGetAttribute(
+                driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, self.handle
+            )
+            _require_room(grid, static + shared, together, self.resident_blocks(block, shared))
+        shape = (self.handle, *_axes(grid), *_axes(block), shared)
+        if together:
+            return partial(driver.launchCooperativeKernel, *shape)
+        return lambda stream, table: driver.launchKernel(*shape, stream, table, 0)
 
 
 _loaded: dict[tuple[Any, ...], Loaded] = {}
 _loading = threading.Lock()
 
 
-def _load(kernel: Kernel, args: Sequence[Any], shared: int) -> tuple[Loaded, list[Any]]:
+def load(kernel: Kernel, args: Sequence[Any], shared: int) -> tuple[Loaded, list[Any]]:
+    """The kernel as compiled for these arguments, and the arguments flattened."""
     fields: list[Any] = []
     kinds: list[Any] = [kernel, xp().cuda.runtime.getDevice()]
     flatten(args, fields, kinds)
@@ -94,12 +118,22 @@ def _load(kernel: Kernel, args: Sequence[Any], shared: int) -> tuple[Loaded, lis
             if key not in _loaded:
                 _loaded[key] = Loaded(kernel, args, fields)
     loaded = _loaded[key]
-    loaded.allow(shared)
+    if shared > loaded.shared:
+        loaded.allow(shared)
     return loaded, fields
 
 
 def _axes(shape: Shape) -> tuple[int, ...]:
     return (*shape, 1, 1)[:3] if isinstance(shape, tuple) else (shape, 1, 1)
+
+
+def _require_room(grid: Shape, shared: int, together: bool, resident: float) -> None:
+    """Refuse what a real card with the injected limits would."""
+    device = current_device()
+    if shared > device.shared_per_block:
+        raise RuntimeError(f"a block needs {shared:,} bytes of shared memory, more than there is")
+    if together and not (device.cooperative and math.prod(_axes(grid)) <= resident):
+        raise RuntimeError(f"this GPU cannot run {grid} blocks all at once")
 
 
 def launch(
@@ -112,27 +146,22 @@ def launch(
     grid sync is always launched so.
     """
     if SIMULATED:
+        if LIMITS:
+            _require_room(grid, shared, together, math.inf)
         kernel[grid, block, 0, shared](*args)
         return
-    loaded, fields = _load(kernel, args, shared)
-    cuda, parameters = xp().cuda, loaded.parameters
-    where = (loaded.handle, *_axes(grid), *_axes(block), shared, cuda.get_current_stream().ptr)
+    loaded, fields = load(kernel, args, shared)
+    start, parameters = loaded.starter(grid, block, shared, together), loaded.parameters
     with parameters.lock:
         parameters.layout.pack_into(parameters.buffer, 0, *fields)
-        if together or loaded.cooperative:
-            cuda.driver.launchCooperativeKernel(*where, ctypes.addressof(parameters.pointers))
-        else:
-            cuda.driver.launchKernel(*where, ctypes.addressof(parameters.pointers), 0)
+        start(xp().cuda.get_current_stream().ptr, parameters.table)
 
 
 def resident_blocks(kernel: Kernel, block: Shape, *args: Any, shared: int = 0) -> int:
     """How many blocks of this launch the whole GPU runs at once."""
-    multiprocessors = current_device().multiprocessors
     if SIMULATED:
-        return multiprocessors
-    loaded, _ = _load(kernel, args, shared)
-    occupancy = xp().cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
-    return multiprocessors * occupancy(loaded.handle, math.prod(_axes(block)), shared)
+        return current_device().multiprocessors
+    return load(kernel, args, shared)[0].resident_blocks(block, shared)
 
 
 def capture(work: Callable[[], object]) -> Callable[[], object]:

@@ -70,3 +70,8 @@ def element_pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     """The address of ``array[index]``, the first two arguments, for a contiguous 1-D array."""
     data = context.make_array(kinds[0])(context, builder, values[0]).data
     return builder.gep(data, [context.cast(builder, values[1], kinds[1], types.intp)])
+
+
+def element_address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    """``element_pointer`` as an integer, which is how inline PTX takes it."""
+    return builder.ptrtoint(element_pointer(context, builder, kinds, values), ir.IntType(64))

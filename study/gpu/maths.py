@@ -10,12 +10,13 @@ from numba.extending import intrinsic
 from study.gpu.lowering import assemble, compiled_as, on_gpu
 
 
-def _common_float(*kinds: Any) -> Any:
+def common_float(*kinds: Any) -> Any:
     """Mixed precisions are refused, so a stray float64 literal cannot slow a float32 kernel."""
     return kinds[0] if isinstance(kinds[0], types.Float) and len(set(kinds)) == 1 else None
 
 
-def _fused(builder: Any, *values: Any) -> Any:
+def fused(builder: Any, *values: Any) -> Any:
+    """Emit a·b + c."""
     real = values[0].type
     # fmuladd falls back to two instructions on a CPU that has no FMA; fma would call a library.
     name = f"llvm.{'fma' if on_gpu(builder) else 'fmuladd'}.{real.intrinsic_name}"
@@ -23,7 +24,7 @@ def _fused(builder: Any, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), values)
 
 
-@compiled_as(_common_float, lambda context, builder, kinds, values: _fused(builder, *values))
+@compiled_as(common_float, lambda context, builder, kinds, values: fused(builder, *values))
 def fma(a: Any, b: Any, c: Any) -> Any:
     """a·b + c in one instruction. Spelling it out fixes the rounding wherever it is inlined."""
     return a * b + c
@@ -36,11 +37,11 @@ def _emit_reciprocal(context: Any, builder: Any, kinds: Any, values: Any) -> Any
     seed = assemble(builder, f"rcp.approx.ftz.{x.type.intrinsic_name} $0, $1;", x.type, x)
     if kinds[0] == types.float32:
         return seed
-    error = _fused(builder, builder.fsub(x.type(-0.0), x), seed, x.type(1))
-    return _fused(builder, _fused(builder, error, error, error), seed, seed)  # 20 bits become 60
+    error = fused(builder, builder.fsub(x.type(-0.0), x), seed, x.type(1))
+    return fused(builder, fused(builder, error, error, error), seed, seed)  # 20 bits become 60
 
 
-@compiled_as(_common_float, _emit_reciprocal)
+@compiled_as(common_float, _emit_reciprocal)
 def reciprocal(x: Any) -> Any:
     """1 / x to about one unit in the last place, for finite, normal x, with no branch."""
     return 1 / x

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from study.gpu.lowering import assemble, compiled_as, element_pointer
+from study.gpu.lowering import assemble, compiled_as, element_address, element_pointer
 
 
 def _vector_pointer(context: Any, builder: Any, kinds: Any, values: Any, width: int) -> Any:
@@ -60,12 +60,8 @@ def wide_store(array: Any, index: Any, values: Any) -> None:
 load2, load4 = wide_load(2), wide_load(4)
 
 
-def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
-    return builder.ptrtoint(element_pointer(context, builder, kinds, values), ir.IntType(64))
-
-
 def _emit_signal(context: Any, builder: Any, kinds: Any, values: Any) -> None:
-    address = _address(context, builder, kinds, values)
+    address = element_address(context, builder, kinds, values)
     value = context.cast(builder, values[2], kinds[2], types.int32)
     assemble(builder, "st.release.gpu.s32 [$0], $1;", ir.VoidType(), address, value, pinned=True)
 
@@ -77,7 +73,7 @@ def signal(flags: Any, index: Any, value: Any) -> None:
 
 
 def _emit_observe(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
-    address = _address(context, builder, kinds, values)
+    address = element_address(context, builder, kinds, values)
     return assemble(builder, "ld.acquire.gpu.s32 $0, [$1];", ir.IntType(32), address, pinned=True)
 
 
@@ -89,7 +85,7 @@ def observe(flags: Any, index: Any) -> Any:
 
 
 def _emit_prefetch(context: Any, builder: Any, kinds: Any, values: Any) -> None:
-    address = _address(context, builder, kinds, values)
+    address = element_address(context, builder, kinds, values)
     assemble(builder, "prefetch.global.L2 [$0];", ir.VoidType(), address, pinned=True)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from study.gpu.lowering import assemble, compiled_as, element_pointer, instruction
+from study.gpu.lowering import assemble, compiled_as, element_address, instruction
 
 HALF, WORD = ir.IntType(64), ir.IntType(32)
 _indivisible = threading.Lock()  # for the simulator
@@ -27,7 +27,7 @@ def release() -> None:
 def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     index = context.cast(builder, values[1], kinds[1], types.intp)
     at = (kinds[0], types.intp), (values[0], builder.add(index, index))
-    return builder.ptrtoint(element_pointer(context, builder, *at), HALF)
+    return element_address(context, builder, *at)
 
 
 def _emit_post(context: Any, builder: Any, kinds: Any, values: Any) -> None:

@@ -1,48 +1,70 @@
 """A launch made again and again, with only its leading arrays changing."""
 
 import ctypes
-import struct
-import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from study.gpu import launching
 from study.gpu.arrays import Array, xp
 from study.gpu.jit import SIMULATED, Kernel
 
 ARRAY_BYTES, DATA_OFFSET = 56, 32  # of a one-dimensional array among a kernel's flattened arguments
-ADDRESS = struct.Struct("q")
-_loading = threading.Lock()  # or one thread could lower the shared memory that another allowed
+
+
+class Slot(NamedTuple):
+    """The start of a contiguous array's memory, seen as a flat array of this size and type."""
+
+    size: int
+    dtype: np.dtype[Any]
+
+    def over(self, array: Array) -> Array:
+        return xp().ndarray(self.size, self.dtype, array if SIMULATED else array.data)
 
 
 class Prepared:
-    """Calling it with ``*arrays`` is ``launch(kernel, grid, block, *arrays, *args)``, but cheaper.
+    """``launch`` with its arguments laid out once, so that a call costs little beyond the driver's.
 
-    The arguments are laid out once. So every call must be on the same GPU, with contiguous
-    one-dimensional arrays of the same types and sizes as the first call's.
+    The leading arguments are slots. Each call gives a contiguous array for each of them, of any
+    shape and type, and must be on the GPU of the first call.
     """
 
-    def __init__(self, kernel: Kernel, grid: int, block: int, *args: Any, shared: int = 0):
-        self.kernel, self.grid, self.block = kernel, grid, block
-        self.args, self.shared = args, shared
-        self.parameters: launching.Parameters | None = None
-
-    def _lay_out(self, arrays: tuple[Array, ...]) -> launching.Parameters:
-        with _loading:
-            loaded, fields = launching._load(self.kernel, (*arrays, *self.args), self.shared)
-        parameters = launching.Parameters(fields)
-        parameters.layout.pack_into(parameters.buffer, 0, *fields)
-        self.where = (loaded.handle, self.grid, 1, 1, self.block, 1, 1, self.shared)
-        self.parameters = parameters
-        return parameters
+    def __init__(
+        self,
+        kernel: Kernel,
+        grid: launching.Shape,
+        block: launching.Shape,
+        *args: Any,
+        shared: int = 0,
+        together: bool = False,
+    ):
+        self.slots = [arg for arg in args if isinstance(arg, Slot)]
+        self.where, self.args = (kernel, grid, block), args[len(self.slots) :]
+        self.shared, self.together = shared, together
+        self.queue: Callable[[tuple[Array, ...]], None] = self._first
 
     def __call__(self, *arrays: Array) -> None:
+        self.queue(arrays)
+
+    def _first(self, arrays: tuple[Array, ...]) -> None:
+        args = (*map(Slot.over, self.slots, arrays), *self.args)
         if SIMULATED:
-            where = (self.kernel, self.grid, self.block)
-            launching.launch(*where, *arrays, *self.args, shared=self.shared)
+            launching.launch(*self.where, *args, shared=self.shared, together=self.together)
             return
-        cuda, parameters = xp().cuda, self.parameters or self._lay_out(arrays)
-        stream, pointers = cuda.get_current_stream().ptr, ctypes.addressof(parameters.pointers)
-        with parameters.lock:
-            for i, array in enumerate(arrays):
-                ADDRESS.pack_into(parameters.buffer, i * ARRAY_BYTES + DATA_OFFSET, array.data.ptr)
-            cuda.driver.launchKernel(*self.where, stream, pointers, 0)
+        kernel, grid, block = self.where
+        loaded, fields = launching.load(kernel, args, self.shared)
+        start = loaded.starter(grid, block, self.shared, self.together)
+        parameters, stream = launching.Parameters(fields), xp().cuda.get_current_stream
+        parameters.layout.pack_into(parameters.buffer, 0, *fields)
+        places = range(DATA_OFFSET, len(self.slots) * ARRAY_BYTES, ARRAY_BYTES)
+        addresses = [ctypes.c_int64.from_buffer(parameters.buffer, place) for place in places]
+
+        def queue(arrays: tuple[Array, ...]) -> None:
+            with parameters.lock:
+                for i, address in enumerate(addresses):
+                    address.value = arrays[i].data.ptr
+                start(stream().ptr, parameters.table)
+
+        self.queue = queue
+        queue(arrays)

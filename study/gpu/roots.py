@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from study.gpu.lowering import assemble, compiled_as, instruction, on_gpu
-from study.gpu.maths import _common_float, _fused
+from study.gpu.maths import common_float, fused
 
 
 def _seed(builder: Any, x: Any) -> Any:
@@ -35,21 +35,21 @@ def _emitter(power: int) -> Any:
         if kinds[0] == types.float32:
             return rough
         # With e = 1 − x·y², the answer is rough · (1 − e)^(−power/2). Three terms give 56 bits.
-        e = _fused(builder, builder.fsub(real(-0.0), x), square, real(1))
-        series = _fused(builder, e, real(power * (power + 2) / 8), real(power / 2))
-        return _fused(builder, builder.fmul(rough, e), series, rough)
+        e = fused(builder, builder.fsub(real(-0.0), x), square, real(1))
+        series = fused(builder, e, real(power * (power + 2) / 8), real(power / 2))
+        return fused(builder, builder.fmul(rough, e), series, rough)
 
     return emit
 
 
-@compiled_as(_common_float, _emitter(1))
+@compiled_as(common_float, _emitter(1))
 def rsqrt(x: Any) -> Any:
     """1 / √x to a few units in the last place. Zero, or a denormal, gives infinity or NaN."""
     with np.errstate(divide="ignore"):
         return 1 / np.sqrt(x)
 
 
-@compiled_as(_common_float, _emitter(3))
+@compiled_as(common_float, _emitter(3))
 def rsqrt_cubed(x: Any) -> Any:
     """``rsqrt(x) ** 3``. In float64 the cube is refined, not the root, which saves a step."""
     with np.errstate(all="ignore"):

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 
 from study.gpu.lowering import assemble, compiled_as, on_gpu
-from study.gpu.maths import _fused
+from study.gpu.maths import fused
 
 # sin(πx) / x as a polynomial in x², interpolated at Chebyshev points of |x| ≤ ½. The last
 # float32 coefficient is lowered a little, so that rounding never lifts a sine above 1.
@@ -44,7 +44,7 @@ def _nearest(builder: Any, x: Any) -> Any:
 
 def _fraction(builder: Any, x: Any) -> Any:
     """x less the nearest integer, which is exact."""
-    return _fused(builder, _nearest(builder, x), x.type(-1), x)
+    return fused(builder, _nearest(builder, x), x.type(-1), x)
 
 
 def _sin_pi(builder: Any, x: Any) -> Any:
@@ -54,19 +54,19 @@ def _sin_pi(builder: Any, x: Any) -> Any:
     fourth, chains = builder.fmul(square, square), []
     for *lower, total in (rest[1::2], rest[::2]):
         for coefficient in reversed(lower):
-            total = _fused(builder, total, fourth, coefficient)
+            total = fused(builder, total, fourth, coefficient)
         chains.append(total)
-    tail = _fused(builder, chains[0], square, chains[1])
-    return builder.fmul(_fused(builder, tail, square, first), x)
+    tail = fused(builder, chains[0], square, chains[1])
+    return builder.fmul(fused(builder, tail, square, first), x)
 
 
 def _turns(builder: Any, angle: Any) -> Any:
     """The angle as a part of a turn, from -½ to ½, reduced in twice the working precision."""
     real = angle.type
     shift = real(ROUNDER[real.intrinsic_name])
-    whole = builder.fsub(shift, _fused(builder, angle, real(TURNS), shift))
-    part = _fused(builder, angle, real(TURNS), whole)
-    return _fraction(builder, _fused(builder, angle, real(TURNS_LOST[real.intrinsic_name]), part))
+    whole = builder.fsub(shift, fused(builder, angle, real(TURNS), shift))
+    part = fused(builder, angle, real(TURNS), whole)
+    return _fraction(builder, fused(builder, angle, real(TURNS_LOST[real.intrinsic_name]), part))
 
 
 def _sin_pi_squared(builder: Any, x: Any) -> Any:
@@ -76,13 +76,13 @@ def _sin_pi_squared(builder: Any, x: Any) -> Any:
 
 def _cos(builder: Any, angle: Any) -> Any:
     half = _sin_pi(builder, _turns(builder, angle))
-    return _fused(builder, builder.fmul(half, half.type(-2)), half, half.type(1))
+    return fused(builder, builder.fmul(half, half.type(-2)), half, half.type(1))
 
 
 def _sin(builder: Any, angle: Any) -> Any:
     halves = builder.fmul(_turns(builder, angle), angle.type(2))
     whole = _nearest(builder, halves)  # -1, 0 or 1; a half turn changes the sign
-    sign = _fused(builder, builder.fmul(whole, whole), angle.type(-2), angle.type(1))
+    sign = fused(builder, builder.fmul(whole, whole), angle.type(-2), angle.type(1))
     return builder.fmul(sign, _sin_pi(builder, builder.fsub(halves, whole)))
 
 

@@ -16,3 +16,11 @@ def warp_sum(value: Any) -> Any:
     for distance in (16, 8, 4, 2, 1):
         value += cuda.shfl_xor_sync(ALL_LANES, value, distance)
     return value
+
+
+@inlined
+def warp_max(value: Any) -> Any:
+    """The largest of a real value over a full warp. Every lane gets it."""
+    for distance in (16, 8, 4, 2, 1):
+        value = max(value, cuda.shfl_xor_sync(ALL_LANES, value, distance))
+    return value

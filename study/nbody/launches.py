@@ -9,8 +9,8 @@ import numpy as np
 from study import gpu
 from study.gpu import Device, blocks_for
 from study.gpu.arrays import Array
-from study.gpu.binding import Bound, Slot
 from study.gpu.mapped import Mapped
+from study.gpu.prepared import Prepared, Slot
 from study.gpu.transfer import finish
 from study.gpu.warp import WARP
 from study.nbody import model
@@ -100,19 +100,19 @@ class Launches:
             self.span, self.plan = WARP * held, plan(self.n, held, device.multiprocessors)
 
     @cached_property
-    def _bound(self) -> tuple[Bound, list[tuple[Bound, Bound]]]:
+    def _bound(self) -> tuple[Prepared, list[tuple[Prepared, Prepared]]]:
         real, held = np.dtype(self.form.real), HELD[self.variant]
         vectors, sums = Slot(3 * self.n, self.stored), Slot(self.plan.size, real)
         bodies = vectors, Slot(self.n * self.form.weighted, real)
         results = vectors, Slot(1, np.dtype(np.int32))
         # The pairs kernel leaves out the pairs within a tile, so the direct kernel takes those.
         args = (*bodies, *results, self.frame, np.uint32(self.span), self.limit, self.gain)
-        within = Bound(direct.direct(self.form, held), *direct_shape(self.n, held), *args)
+        within = Prepared(direct.direct(self.form, held), *direct_shape(self.n, held), *args)
         across = []
         for band, warps in self.plan.launches:
             blocks = blocks_for(3 * (self.n - band.first * self.span), bands.THREADS)
-            meet = Bound(pairs.pairs(self.form), warps, WARP, *bodies, sums, self.frame, band)
-            gather = Bound(bands.gather, blocks, bands.THREADS, sums, *results, band, self.gain)
+            meet = Prepared(pairs.pairs(self.form), warps, WARP, *bodies, sums, self.frame, band)
+            gather = Prepared(bands.gather, blocks, bands.THREADS, sums, *results, band, self.gain)
             across.append((meet, gather))
         return within, across
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.gpu.binding import Bound, Slot
 from study.gpu.fft import roots
+from study.gpu.prepared import Prepared, Slot
 from study.gpu.transfer import PIECE_BYTES, current_queue, download, upload
 from study.shoc.kernels import fft, md5
 from study.shoc.model import NOT_FOUND, Space, heads_of
@@ -30,12 +30,12 @@ def _roots(dtype: Any, card: int) -> Array:
 
 
 @lru_cache(64)
-def _plan(rows: int, dtype: Any, card: int) -> Bound:
+def _plan(rows: int, dtype: Any, card: int) -> Prepared:
     flat = Slot(rows * fft.POINTS, dtype)
-    return Bound(fft.radix8, rows, fft.THREADS, flat, flat, _roots(dtype, card))
+    return Prepared(fft.radix8, rows, fft.THREADS, flat, flat, _roots(dtype, card))
 
 
-def plan(like: Array) -> Bound:
+def plan(like: Array) -> Prepared:
     """``queue(source, target)``: the FFTs of contiguous arrays like this one, or in place."""
     return _plan(like.size // fft.POINTS, like.dtype, current_queue()[0])
 

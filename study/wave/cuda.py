@@ -10,8 +10,8 @@ import numpy as np
 from study import gpu
 from study.gpu import cufft, fft
 from study.gpu.arrays import Array
-from study.gpu.binding import Bound, Slot
 from study.gpu.mapped import Marker, mapped
+from study.gpu.prepared import Prepared, Slot
 from study.gpu.transfer import current_queue
 from study.wave import schedule, seams, tiling
 from study.wave.kernels import fused, prepare, window
@@ -52,8 +52,8 @@ class Batch(NamedTuple):
 
     levels: slice
     shape: tuple[int, int, int]  # of their complex planes
-    window: Bound
-    split: Bound | None
+    window: Prepared
+    split: Prepared | None
 
 
 def _batches(spectrum: Slot, z: Array, basin: Basin, turns: Array) -> list[Batch]:
@@ -66,8 +66,8 @@ def _batches(spectrum: Slot, z: Array, basin: Basin, turns: Array) -> list[Batch
     kernel = make(z.dtype.type, pair.type)
     bins = spectrum.size if odd else (nx // 2 + 1) * (ny // 2)
 
-    def over(items: int, kernel: Any, *args: Any) -> Bound:
-        return Bound(kernel, gpu.blocks_for(items, window.THREADS), window.THREADS, *args)
+    def over(items: int, kernel: Any, *args: Any) -> Prepared:
+        return Prepared(kernel, gpu.blocks_for(items, window.THREADS), window.THREADS, *args)
 
     def batch(levels: slice) -> Batch:
         count = len(z[levels])
@@ -110,7 +110,7 @@ class Plan:
         self.spectrum = Slot(basin.nx * (basin.ny // 2 + 1), pair)
         bins = math.prod(plane) // 2 if sweeps else 0
         self.modes = Slot(max(1, 4 * bins), pair)
-        self.prepare = Bound(
+        self.prepare = Prepared(
             prepare.prepare(scalar),
             gpu.blocks_for(prepare.INSPECTORS + nz + bins, prepare.THREADS),
             prepare.THREADS,
@@ -119,7 +119,7 @@ class Plan:
         )
         arrays = Slot(nz * bins, pair), self.modes, z
         self.sweeps = [
-            Bound(fused.transform, blocks, threads, *arrays, *lists, shared=shared)
+            Prepared(fused.transform, blocks, threads, *arrays, *lists, shared=shared)
             for blocks, threads, shared, *lists in sweeps
         ]
         self.batches = [] if sweeps else _batches(self.spectrum, z, basin, tiles[1])

@@ -7,7 +7,7 @@ import numpy as np
 from numba import cuda
 
 from study import gpu
-from study.gpu.warp import ALL_LANES
+from study.gpu.warp import warp_max
 
 LOADS = 8  # values that a thread fetches before it looks at the first
 
@@ -20,10 +20,7 @@ def extremes(values: Any) -> Any:
         for k in range(LOADS):
             value = np.float64(values[min(start + k * cuda.gridsize(1), values.size - 1)])
             up, down = max(up, value if value == value else math.inf), max(down, -value)
-    for distance in (16, 8, 4, 2, 1):
-        up = max(up, cuda.shfl_xor_sync(ALL_LANES, up, distance))
-        down = max(down, cuda.shfl_xor_sync(ALL_LANES, down, distance))
-    return up, down
+    return warp_max(up), warp_max(down)
 
 
 @cuda.jit

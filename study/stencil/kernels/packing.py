@@ -5,7 +5,7 @@ from typing import Any
 from numba import cuda
 
 from study.gpu.memory import load2, wide_store
-from study.gpu.warp import ALL_LANES, WARP, warp_sum
+from study.gpu.warp import WARP, warp_max, warp_sum
 
 THREADS = 128
 
@@ -19,9 +19,7 @@ def unpack(state: Any, fields: Any, partials: Any) -> None:
         e, r = load2(state, 2 * i)
         fields[i], fields[cells + i] = e, r
         peak, squares = max(peak, e), squares + (e * e + (r - r))
-    for distance in (16, 8, 4, 2, 1):
-        peak = max(peak, cuda.shfl_xor_sync(ALL_LANES, peak, distance))
-    squares = warp_sum(squares)
+    peak, squares = warp_max(peak), warp_sum(squares)
     if thread % WARP == 0:
         partials[0, thread // WARP], partials[1, thread // WARP] = peak, squares
 
