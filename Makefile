@@ -24,7 +24,7 @@ SANITIZE = compute-sanitizer --error-exitcode 1 --report-api-errors no
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt
 CUDA = $(shell python3 study/driver.py)
 
-.PHONY: all $(NOTEBOOKS) figures report publish doctor test sanitize lint lab help
+.PHONY: all $(NOTEBOOKS) bench figures report publish doctor test sanitize lint lab help
 
 all: $(RUNTIME) ## Run every experiment into out/, with a report (PRESET=quick|published|large)
 	$(RUN)
@@ -32,6 +32,9 @@ all: $(RUNTIME) ## Run every experiment into out/, with a report (PRESET=quick|p
 
 $(NOTEBOOKS): $(RUNTIME)
 	$(RUN) $@
+
+bench: $(RUNTIME) ## Time the solvers beside their peers, on sizes drawn from SEED= or a fresh one
+	$(STUDY) bench --out "$(OUT_DIR)" $(if $(SEED),--seed "$(SEED)")
 
 figures: $(RUNTIME) ## Redraw out/figures from the records; measures nothing
 	$(STUDY) figures --out "$(OUT_DIR)"

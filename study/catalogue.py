@@ -10,6 +10,7 @@ from types import ModuleType
 from study import files
 
 PRESETS = ("quick", "published", "large")
+UNTUNED = "untuned-"  # how the preset of a record from `study bench` begins
 PACKAGES = {"filter": "filtering"}  # where the experiment's name is taken in Python
 DRAWING = ("charts.py", "findings.py")  # the rooms that only read records
 
@@ -25,8 +26,12 @@ def folder(name: str) -> Path:
 
 
 def room(name: str, module: str) -> ModuleType:
-    """One of an experiment's modules: ``experiment``, ``charts`` or ``findings``."""
+    """One of an experiment's modules: ``experiment``, ``untuned``, ``charts`` or ``findings``."""
     return importlib.import_module(f"study.{folder(name).name}.{module}")
+
+
+def has_room(name: str, module: str) -> bool:
+    return (folder(name) / f"{module}.py").exists()
 
 
 def require_known(kind: str, name: str, known: Collection[str]) -> None:
@@ -43,12 +48,13 @@ def kernel_cells(name: str) -> list[str]:
     return ["".join(c["source"]) for c in cells if "kernels" in c["metadata"].get("tags", ())]
 
 
-def source_hash(name: str) -> str:
+def source_hash(name: str, preset: str = "") -> str:
     """A hash of the code that an experiment times: its package, study.gpu and its kernel cells."""
     sources = [
         *folder(name).rglob("*.py"),
         *folder(name).rglob("*.cl"),
         *(files.PACKAGE / "gpu").rglob("*.py"),
     ]
-    timed = [path for path in sources if path.name not in DRAWING]
+    unused = DRAWING if preset.startswith(UNTUNED) else (*DRAWING, "untuned.py")
+    timed = [path for path in sources if path.name not in unused]
     return files.digest(timed, "\0".join(kernel_cells(name)))

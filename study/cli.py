@@ -66,6 +66,13 @@ def parser() -> Parser:
     measuring(sweep, "axes", metavar="KEY=V1,V2", required=True, help="an axis of the grid")
     sweep.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
+    bench = verb("bench", "bench.bench", "time the solvers beside their peers, on drawn sizes")
+    bench.add_argument("names", nargs="*", metavar="NAME", help=f"{known}; default: all")
+    bench.add_argument("--seed", type=int, help="default: a fresh one")
+    some: dict[str, Any] = {"nargs": "+", "default": ()}
+    bench.add_argument("--only", metavar="PART", help="cuda, cpu or run (the notebooks)", **some)
+    bench.add_argument("--kinds", metavar="KIND", help="tiny, prime, skinny, base, tenfold", **some)
+
     compare = verb("compare", "compare.compare", "set two records or machines side by side")
     for side, label in (("first", "A"), ("second", "B")):
         compare.add_argument(side, metavar=label, help="a folder of records, or a machine's name")

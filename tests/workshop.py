@@ -16,6 +16,11 @@ from study.bench import records
 from study.gpu.device import SIMULATOR
 
 ROOT = files.ROOT
+INHERITED_PATHS = [
+    path
+    for path in os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    if path not in ("", str(ROOT))
+]
 EXAMPLE = re.compile(r"```\w+\n# (\S+/\S+?)(?:, tagged (\w+))?\n(.*?)```", re.DOTALL)
 README = """# A study
 
@@ -28,7 +33,7 @@ Prose, with a link to [the results](docs/results.md).
 """
 RESULTS = "# Results\n" + "".join(
     f"\n## {name}\n\n<!-- generated: {name} -->\n<!-- end -->\n"
-    for name in ("claims", "targets", "machines")
+    for name in ("claims", "targets", "untuned", "untuned-totals", "machines")
 )
 
 
@@ -73,7 +78,8 @@ class Clone:
     def settings(self):
         """No GPU, and a measuring lock that other tests do not wait for."""
         cache = str(self.root.parent / "cache")
-        return {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": str(self.root), "XDG_CACHE_HOME": cache}
+        paths = os.pathsep.join([str(self.root), *INHERITED_PATHS])
+        return {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": paths, "XDG_CACHE_HOME": cache}
 
     def insert(self, index, source):
         """Add a cell to the example's notebook."""

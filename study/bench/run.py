@@ -23,31 +23,16 @@ SLOW = 0.1  # seconds; a slower run is sampled on its slice, if it offers one
 HEADROOM = 1.1  # reading alone can beat the copy rate, but not by more than this
 
 
-class Run:
-    """Collects an experiment's measurements. Overrides that are None keep the preset's value."""
+class Measurements:
+    """Checks and times variants, and makes a record of them."""
 
-    def __init__(self, name: str, preset: str = "quick", out: str | None = None, **overrides: Any):
-        given = {key: value for key, value in overrides.items() if value is not None}
-        self.name, self.preset, self.out = name, preset, Path(out) if out else None
-        self.overrides = parameters.convert(name, given)
-        self.parameters = parameters.resolve(name, preset, given)
+    def __init__(self, name: str, preset: str, chosen: Any, overrides: dict[str, Any]):
+        self.name, self.preset, self.parameters, self.overrides = name, preset, chosen, overrides
         self.has_gpu = gpu.available()
         self.ceilings: dict[str, float] = {}
         self._rows: dict[Any, list[dict[str, Any]]] = {}
-        if self.has_gpu and not gpu.SIMULATED:
-            self._shrink()
-            self._measure_ceilings()
 
-    def _shrink(self) -> None:
-        """Let the experiment cut its preset down to this card, and say what it changed."""
-        cuts = catalogue.room(self.name, "experiment").fit(self.parameters, gpu.current_device())
-        for key, value in cuts.items():
-            if key not in self.overrides and value != (before := getattr(self.parameters, key)):
-                warnings.warn(f"to suit this card, {key} is {value}, not {before}", stacklevel=3)
-                self.overrides[key] = value
-        self.parameters = dataclasses.replace(self.parameters, **self.overrides)
-
-    def _measure_ceilings(self) -> None:
+    def measure_ceilings(self) -> None:
         with timing.machine_lock():
             for case, variant in ceilings.cases():
                 self.ceilings[variant.name] = case.work / self._measure(case, variant)
@@ -145,9 +130,31 @@ class Run:
             "overrides": self.overrides,
             "seed": getattr(self.parameters, "seed", None),
             "commit": provenance.commit(),
-            "source": catalogue.source_hash(self.name),
+            "source": catalogue.source_hash(self.name, self.preset),
         }
         return records.Record(facts | provenance.machine(), samples)
+
+
+class Run(Measurements):
+    """A notebook's measurements. Overrides that are None keep the preset's value."""
+
+    def __init__(self, name: str, preset: str = "quick", out: str | None = None, **overrides: Any):
+        given = {key: value for key, value in overrides.items() if value is not None}
+        converted = parameters.convert(name, given)
+        super().__init__(name, preset, parameters.resolve(name, preset, given), converted)
+        self.out = Path(out) if out else None
+        if self.has_gpu and not gpu.SIMULATED:
+            self._shrink()
+            self.measure_ceilings()
+
+    def _shrink(self) -> None:
+        """Let the experiment cut its preset down to this card, and say what it changed."""
+        cuts = catalogue.room(self.name, "experiment").fit(self.parameters, gpu.current_device())
+        for key, value in cuts.items():
+            if key not in self.overrides and value != (before := getattr(self.parameters, key)):
+                warnings.warn(f"to suit this card, {key} is {value}, not {before}", stacklevel=3)
+                self.overrides[key] = value
+        self.parameters = dataclasses.replace(self.parameters, **self.overrides)
 
     def results(self) -> pd.DataFrame:
         """This run's table alone."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from study import files, tables
+from study import catalogue, files, tables
 from study.bench import records
 from study.bench.records import Record
 
@@ -41,14 +41,19 @@ def summarise(record: Record, *, reference: bool = False) -> pd.DataFrame:
     return rows.assign(machine=label, preset=preset, reference=reference)
 
 
+def _of_notebook(root: Path, experiment: str) -> list[Record]:
+    found = records.find(root, experiment)
+    return [each for each in found if not each.slot[2].startswith(catalogue.UNTUNED)]
+
+
 def gather(experiment: str, out: Path | None = None, live: Iterable[Record] = ()) -> pd.DataFrame:
     """The reference results, with the latest of this machine's beside them.
 
     Reference records from machines with no GPU are left out when there are local ones.
     """
-    stored = records.find(out / "runs", experiment) if out else []
+    stored = _of_notebook(out / "runs", experiment) if out else []
     local = records.latest([*stored, *live])
-    reference = records.latest(records.find(files.REFERENCE, experiment))
+    reference = records.latest(_of_notebook(files.REFERENCE, experiment))
     reference.sort(key=lambda record: (not record.provenance["gpu"], record.slot[2] == "large"))
     parts = [
         summarise(record, reference=True).query("role != 'yours'")

@@ -136,12 +136,15 @@ def stored(root: Path) -> Iterator[Finding]:
             sound.append(records.read(path))
         except records.RecordError as error:
             yield Finding("FAULT", str(error), "restore that folder, or move it away")
-    sources = {name: catalogue.source_hash(name) for name in catalogue.notebooks()}
+    known = catalogue.notebooks()
     yield Finding("ok", f"{len(sound)} readable in {root}")
     for record in records.latest(records.oldest_first(sound)):
         _, name, preset = record.slot
-        if name in sources and record.provenance.get("source") != sources[name]:
+        if name in known and record.provenance.get("source") != catalogue.source_hash(name, preset):
+            part = preset.removeprefix(catalogue.UNTUNED)
             fix = f"study run {name} --preset {preset}"
+            if part != preset:
+                fix = f"study bench {name} --only {part}"
             fix += ", then study publish" * (root == files.REFERENCE)
             yield Finding("note", f"{record.path} is older than its source", fix)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from study import catalogue, files, overview
+from study.bench import ratios, records
 from study.figures import number
 
 BLOCK = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -47,10 +48,21 @@ def headline() -> str:
     )
 
 
+def _untuned() -> pd.DataFrame:
+    return ratios.ratios(records.find(files.REFERENCE))
+
+
+def untuned() -> str:
+    table = _untuned()
+    return markdown(ratios.readable(table).assign(machine=table["machine"]))
+
+
 TABLES: dict[str, Callable[[], str]] = {
     "headline": headline,
     "claims": lambda: _by_experiment(overview.readable(overview.on_cards(overview.claims()))),
     "targets": lambda: _by_experiment(overview.targets()),
+    "untuned": untuned,
+    "untuned-totals": lambda: markdown(ratios.totals(_untuned())),
     "machines": lambda: markdown(overview.machines()),
 }
 

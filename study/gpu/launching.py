@@ -8,6 +8,7 @@ import ctypes
 import math
 import struct
 import threading
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -67,7 +68,10 @@ class Loaded:
     """A kernel, compiled for one set of argument types and loaded on one GPU."""
 
     def __init__(self, kernel: Kernel, args: Sequence[Any], fields: Sequence[Any]):
+        started = time.perf_counter()
         binary = cache.binary(kernel, args, current_device().capability)
+        self.compile_seconds, self.fetch_seconds = binary.seconds, time.perf_counter() - started
+        self.uses = 0
         self.driver, self.module = xp().cuda.driver, xp().cuda.Module()
         self.module.load(binary.cubin)
         self.handle = self.module.get_function(binary.entry).ptr
@@ -118,9 +122,22 @@ def load(kernel: Kernel, args: Sequence[Any], shared: int) -> tuple[Loaded, list
             if key not in _loaded:
                 _loaded[key] = Loaded(kernel, args, fields)
     loaded = _loaded[key]
+    loaded.uses += 1
     if shared > loaded.shared:
         loaded.allow(shared)
     return loaded, fields
+
+
+def ledger() -> dict[Loaded, int]:
+    """How often each kernel has been looked up."""
+    return {each: each.uses for each in _loaded.values()}
+
+
+def seconds_spared(since: dict[Loaded, int]) -> float:
+    """The compiling that caches, in memory and on disk, have spared since a ``ledger``."""
+    used = [each for each, uses in ledger().items() if uses > since.get(each, 0)]
+    spent = sum(each.fetch_seconds for each in used if each not in since)
+    return sum(each.compile_seconds for each in used) - spent
 
 
 def _axes(shape: Shape) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from support import compiled
 
 from study import gpu
 from study.gpu import launching, maths, probes
+from study.gpu.prepared import Prepared, Slot
 
 
 class Pair(NamedTuple):
@@ -50,6 +51,27 @@ def test_grid_sync_and_all_the_shared_memory():
     assert gpu.resident_blocks(pass_round, 1, values, out, shared=shared) >= 3
     gpu.launch(pass_round, 3, 1, values, out, shared=shared)
     assert out.tolist() == [1, 2, 0]
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("limit", "refusal"),
+    [({"shared_per_block": 64}, "shared memory"), ({"cooperative": False}, "all at once")],
+)
+def test_a_smaller_card_refuses_what_does_not_fit(limit, refusal):
+    values, out = gpu.xp().zeros((2, 3), np.float32)
+    with gpu.limited(**limit), pytest.raises(RuntimeError, match=refusal):
+        gpu.launch(pass_round, 3, 1, values, out, shared=128, together=True)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("together", [False, True])
+def test_a_prepared_launch_follows_its_arrays(together):
+    queue = Prepared(invert, 1, 4, Slot(4, np.dtype(float)), together=together)
+    arrays = [gpu.xp().full((2, 2), value) for value in (2.0, 4.0, 8.0)]
+    for array in arrays:
+        queue(array)
+    assert [float(array.sum()) for array in arrays] == pytest.approx([2, 1, 0.5])
 
 
 @pytest.mark.kernels

@@ -1,0 +1,82 @@
+"""Measures an experiment's draws: each public call beside its peers, cold and warm."""
+
+import dataclasses
+import tracemalloc
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from study import catalogue, gpu
+from study.bench import timing
+from study.bench.draws import Draw, Job
+from study.bench.run import Measurements
+from study.gpu import launching
+
+PLACES = {"cuda": "GPU", "cpu": "CPU"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameters:
+    seed: int
+
+
+def generator(seed: int, name: str, part: str) -> np.random.Generator:
+    """Each experiment and part has its own stream, so running fewer changes no sizes."""
+    return np.random.default_rng([seed, *f"{name} {part}".encode()])
+
+
+def axes(draw: Draw) -> dict[str, str]:
+    """The columns that tell a draw from the others of its function."""
+    backend, arrays, dtype = draw.way
+    job = {"kind": draw.kind, "size": draw.size, "options": draw.options}
+    return job | {"on": PLACES[backend], "arrays": arrays, "dtype": dtype}
+
+
+def _pooled() -> int:
+    """Bytes that CuPy's pool holds. It keeps what is freed, so this is a high-water mark."""
+    return gpu.xp().get_default_memory_pool().total_bytes()
+
+
+def costs(job: Job, on_gpu: bool) -> dict[str, tuple[float, str]]:
+    """The first call's time, as if no kernel had been compiled yet, and peak memory."""
+    trial = job.ours.prepare(job.case)
+    if on_gpu:
+        gpu.xp().get_default_memory_pool().free_all_blocks()
+    held, kernels = _pooled() if on_gpu else 0, launching.ledger()
+    seconds = timing.once(trial.run, trial.reset)[0] + launching.seconds_spared(kernels)
+    device = _pooled() - held if on_gpu else 0
+    tracemalloc.start()  # only now, or it would slow the compiler and count its memory
+    try:
+        timing.once(trial.run, trial.reset)
+        host = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    sizes = {"host memory": host, "device memory": device, "data": job.data}
+    return {"cold call": (seconds, "s")} | {name: (size, "B") for name, size in sizes.items()}
+
+
+class Survey(Measurements):
+    """One experiment's draws on one back end. Given ``kinds``, it takes only those."""
+
+    def __init__(self, name: str, backend: str, seed: int, kinds: Sequence[str] = ()):
+        overrides = {"kinds": list(kinds)} if kinds else {}
+        super().__init__(name, catalogue.UNTUNED + backend, Parameters(seed), overrides)
+        self.backend, self.kinds = backend, kinds
+        if backend == "cuda":
+            self.measure_ceilings()
+
+    def draws(self) -> Iterator[Draw]:
+        rng = generator(self.parameters.seed, self.name, self.backend)
+        for draw in catalogue.room(self.name, "untuned").draws(rng, self.backend):
+            if not self.kinds or draw.kind in self.kinds:
+                yield draw
+
+    def take(self, draw: Draw) -> None:
+        """Check and time a draw, and note its other costs."""
+        job, where = draw.build(), axes(draw)
+        with timing.machine_lock():
+            found = costs(job, self.backend == "cuda")
+        case = dataclasses.replace(job.case, name=draw.function, axes=where)
+        self.measure(case, [job.ours, *job.peers])
+        for quantity, (value, unit) in found.items():
+            self.note(draw.function, job.ours.name, quantity, value, unit, **where)
