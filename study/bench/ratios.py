@@ -50,7 +50,8 @@ def _growth(rows: pd.DataFrame) -> tuple[float, float]:
     small, large = (rows[rows["kind"] == kind].set_index(WAY) for kind in ("base", "tenfold"))
     measures = ["seconds", "work", "memory", "data"]
     grown = large[measures].astype(float) / small[measures].astype(float)
-    return (grown["seconds"] / grown["work"]).max(), (grown["memory"] / grown["data"]).max()
+    job = grown[["work", "data"]].max(axis="columns")
+    return (grown["seconds"] / grown["work"]).max(), (grown["memory"] / job).max()
 
 
 def _geometric_mean(values: pd.Series) -> float:
