@@ -84,10 +84,15 @@ class Problem:
         )
         return Problem(self.data, values, image, Samples(*samples), table)
 
-    def solve(self, operation: str, **options: Any) -> Any:
+    def call(self, operation: str, **options: Any) -> Callable[[], Any]:
+        """The public function, with its arguments bound."""
+        where = (*self.samples, self.table)
         if operation == "degridding":
-            return askap.degrid(self.image, *self.samples, self.table, **options)
-        return askap.grid(self.values, *self.samples, self.table, shape=self.image.shape, **options)
+            return partial(askap.degrid, self.image, *where, **options)
+        return partial(askap.grid, self.values, *where, shape=self.image.shape, **options)
+
+    def solve(self, operation: str, **options: Any) -> Any:
+        return self.call(operation, **options)()
 
     def answer(self, operation: str) -> Any:
         """By NumPy; where that is too slow, by the CPU back end, spot-checked by NumPy."""
@@ -117,7 +122,7 @@ class Problem:
         return needs if self.data == "clustered" else {**needs, "L2": 8 * self.points}
 
 
-def _noise(generator: np.random.Generator, *shape: int) -> np.ndarray:
+def noise(generator: np.random.Generator, *shape: int) -> np.ndarray:
     pairs = generator.random((*shape, 2), np.float32)
     pairs -= 0.5
     return pairs.view(np.complex64)[..., 0]
@@ -133,25 +138,36 @@ def log_problem(count: int, side: int, support: int) -> Problem:
 def randomised(p: Problem, seed: int) -> Problem:
     """The same samples with complex noise for data, which no wrong index or sign survives."""
     generator = np.random.default_rng(seed)
-    values, image, table = (_noise(generator, *a.shape) for a in (p.values, p.image, p.table))
+    values, image, table = (noise(generator, *a.shape) for a in (p.values, p.image, p.table))
     return Problem("random", values, image, p.samples, table)
 
 
-def resampled(p: Problem, count: int, seed: int, *, clustered: bool = False) -> Problem:
-    """Other samples, spread over the whole image or, as a real telescope's are, crowded."""
-    generator, room = np.random.default_rng(seed), len(p.image) - p.table.shape[1]
+def scattered(
+    generator: np.random.Generator, count: int, shape: Any, table: Any, *, clustered: bool
+) -> Samples:
+    """Samples spread over a whole image or, as a real telescope's are, crowded at its centre.
+
+    ``shape`` is the image's, and ``table`` starts with the number of stamps and their width.
+    """
+    room = np.subtract(shape, table[1])[:, None]
     place = generator.normal(0.5, 0.01, (2, count)) if clustered else generator.random((2, count))
     rows, cols = (room * place.clip(0, 1)).astype(np.int32)
-    samples = Samples(rows, cols, generator.integers(len(p.table), size=count, dtype=np.int32))
+    return Samples(rows, cols, generator.integers(table[0], size=count, dtype=np.int32))
+
+
+def resampled(p: Problem, count: int, seed: int, *, clustered: bool = False) -> Problem:
+    """The same image and table with other samples."""
+    generator = np.random.default_rng(seed)
+    samples = scattered(generator, count, p.image.shape, p.table.shape, clustered=clustered)
     data = "clustered" if clustered else "random"
-    return Problem(data, _noise(generator, count), p.image, samples, p.table)
+    return Problem(data, noise(generator, count), p.image, samples, p.table)
 
 
 def sweeps(p: Problem, parameters: Parameters) -> Iterator[tuple[str, Problem]]:
     """Other stamp widths at about a third of the work, other counts, and crowded samples."""
     seed = parameters.seed
     for size in parameters.sizes:
-        table = _noise(np.random.default_rng(seed), SWEEP_STAMPS, size, size)
+        table = noise(np.random.default_rng(seed), SWEEP_STAMPS, size, size)
         count = max(1, min(SWEEP_SAMPLES, p.points // (3 * size**2)))
         yield "size", resampled(dataclasses.replace(p, table=table), count, seed)
     for count in parameters.counts:
@@ -189,7 +205,7 @@ def solver(variant: str | None = None) -> Variant:
         p, stages = case.problem.on_device, {}
         if case.name == "log" and variant is None:
             stages["transfer"] = lambda: dataclasses.replace(case.problem).on_device
-        run = partial(p.solve, case.axes["operation"], variant=variant)
+        run = p.call(case.axes["operation"], variant=variant)
         return Trial(run, demand=p.demand(), stages=stages)
 
     return Variant(f"solver, {variant}" if variant else "solver", prepare, "ours")
@@ -198,7 +214,7 @@ def solver(variant: str | None = None) -> Variant:
 def _on_cpu(variant: str) -> Variant:
     def prepare(case: Case) -> Trial:
         operation = case.axes["operation"]
-        return Trial(partial(case.problem.solve, operation, backend="cpu", variant=variant))
+        return Trial(case.problem.call(operation, backend="cpu", variant=variant))
 
     return Variant(f"CPU {variant}", prepare, "ours", "cpu")
 

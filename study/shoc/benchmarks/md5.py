@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from study.shoc.benchmarks.common import kernel_time
 from study.shoc.model import NOT_FOUND, Space, goal_of, heads_of
 
 SPACES = {1: Space(7, 10), 4: Space(5, 70)}  # by size class
-BLOCK = 256
 LOGIC_LANES = 64  # of a multiprocessor; each step needs them twice, to mix and to rotate
 
 
@@ -37,11 +36,12 @@ class Problem:
         present = [reference.digest(index, *self.space) for index in self.planted()[:-1]]
         return [*present, bytes(byte ^ (j == 5) for j, byte in enumerate(present[0]))]
 
-    def demand(self, steps: int) -> dict[str, float]:
-        """The logic unit's work, as the number of FMAs that would take as long."""
-        if not gpu.available():
-            return {}
-        return {"fp32": 2 * steps * self.space.size * gpu.current_device().fp32_lanes / LOGIC_LANES}
+
+def demand(keys: int, steps: int) -> dict[str, float]:
+    """The logic unit's work, as the number of FMAs that would take as long."""
+    if not gpu.available():
+        return {}
+    return {"fp32": 2 * steps * keys * gpu.current_device().fp32_lanes / LOGIC_LANES}
 
 
 def case_of(name: str, space: Space, seed: int, **axes: int) -> Case:
@@ -69,7 +69,7 @@ def hashing(name: str, queue: Callable[[Array, Any, Space], None], role: Role = 
             lambda: queue(found, timed, p.space),
             lambda: [found.item(), *map(find, others)],
             reset=lambda: found.fill(NOT_FOUND),
-            demand=p.demand(model.HASH_STEPS),
+            demand=demand(p.space.size, model.HASH_STEPS),
         )
 
     return Variant(name, prepare, role)
@@ -79,27 +79,19 @@ def _balanced(found: Array, goal: Any, space: Space) -> None:
     cuda.queue_search("full", found, goal, space, range(space.size // heads_of(space).size))
 
 
-def _macros(space: Space) -> dict[str, Any]:
-    tables = {"SINES": model.SINES, "SHIFTS": model.SHIFTS, "WORDS": model.WORDS}
-    listed = {name: ",".join(f"{x}u" for x in table) for name, table in tables.items()}
-    return {**listed, "KEY_BYTES": space.key_bytes, "VALUES": f"{space.values_per_byte}u"}
-
-
-def _cuda_c(space: Space) -> Callable[[Array, Any], None]:
-    kernel, items = peers.cuda_c("md5", **_macros(space)), space.size // space.values_per_byte
-    grid = (gpu.blocks_for(items, BLOCK),)
-    return lambda found, goal: kernel(grid, (BLOCK,), (found, *goal, np.uint32(items)))
+def _in_cuda_c(found: Array, goal: Any, space: Space) -> None:
+    peers.queue_md5(found, goal, space, range(space.size // space.values_per_byte))
 
 
 def _opencl(on: opencl.Target, case: Case) -> Trial:
     p, nothing = case.problem, np.array([NOT_FOUND])
-    kernel, found = on.kernel("md5", "md5", **_macros(p.space)), on.upload(nothing)
+    kernel, found = on.kernel("md5", "md5", **peers.md5_macros(p.space)), on.upload(nothing)
     items, (timed, *others) = p.space.size // p.space.values_per_byte, map(goal_of, p.digests())
-    shape = (gpu.blocks_for(items, BLOCK) * BLOCK,), (BLOCK,)
+    shape = (gpu.blocks_for(items, peers.BLOCK) * peers.BLOCK,), (peers.BLOCK,)
 
     def enqueue(goal: Any) -> Any:
         on.copy(found, nothing)
-        return kernel(on.queue, *shape, found, *goal, np.uint32(items))
+        return kernel(on.queue, *shape, found, *goal, np.uint32(0), np.uint32(items))
 
     def read(_: object = None) -> int:
         return on.download(found, 1, np.int64).item()
@@ -107,16 +99,15 @@ def _opencl(on: opencl.Target, case: Case) -> Trial:
     return opencl.timed(
         partial(enqueue, timed),
         lambda: [read(), *(read(enqueue(goal)) for goal in others)],
-        demand=p.demand(model.HASH_STEPS),
+        demand=demand(p.space.size, model.HASH_STEPS),
     )
 
 
 def variants() -> list[Variant]:
     """Those that hash every key to the end, by the device's clock."""
-    in_c = cache(_cuda_c)
     return [
         opencl.variant(_opencl, most_on_cpu=1e8),
-        hashing("CUDA C", lambda found, goal, space: in_c(space)(found, goal), "peer"),
+        hashing("CUDA C", _in_cuda_c, "peer"),
         hashing("balanced", _balanced, "ours"),
     ]
 
@@ -133,8 +124,8 @@ def _call(name: str, backend: str, variant: str, steps: int) -> Variant:
         def run() -> None:
             latest[0] = find(timed)
 
-        demand = p.demand(steps) if backend == "cuda" else {}
-        return Trial(run, lambda: [*latest, *map(find, others)], demand=demand)
+        needs = demand(p.space.size, steps) if backend == "cuda" else {}
+        return Trial(run, lambda: [*latest, *map(find, others)], demand=needs)
 
     return Variant(name, prepare, "ours", backend)
 

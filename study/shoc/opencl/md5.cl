@@ -2,9 +2,9 @@
 __constant uint sines[64] = {SINES}, shifts[64] = {SHIFTS}, words[64] = {WORDS};
 
 __kernel void md5(__global long *found, uint goal_a, uint goal_b, uint goal_c, uint goal_d,
-                  uint items) {
-    uint item = get_global_id(0), rest = item, message[16] = {0};
-    if (item >= items) return;
+                  uint start, uint stop) {
+    uint item = start + get_global_id(0), rest = item, message[16] = {0};
+    if (item >= stop) return;
     #pragma unroll
     for (int j = 1; j < KEY_BYTES; j++, rest /= VALUES) message[j / 4] |= rest % VALUES << j % 4 * 8;
     message[KEY_BYTES / 4] |= 0x80u << KEY_BYTES % 4 * 8;
