@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from study import gpu
 from study.pso import reference
 
 AUDITED = 4  # the iteration that is replayed: early, while every particle still moves
 SAMPLE = 2**18  # coordinates; of a larger swarm, evenly spaced particles are replayed
-POSITIONS, VALUES = 1e-5, 1e-4  # errors allowed in float32, as shares of the bound and the value
+# The errors allowed in a position and in a value, as shares of the bound and of the value.
+ALLOWED = {"float32": (1e-5, 1e-4), "float64": (1e-13, 1e-11)}
 SHORTFALL = 0.5  # the share of the answer's descent by which an outcome may differ
 
 
 class Problem(NamedTuple):
-    """A built-in function in float32, in a box of ± ``bound``, with a global best."""
+    """One of the reference's functions, in a box of ± ``bound``. The last swarm is audited."""
 
     function: str
     bound: float
@@ -26,6 +28,22 @@ class Problem(NamedTuple):
     dimensions: int
     iterations: int
     seed: int
+    dtype: str = "float32"
+    topology: str = "global"
+    swarms: int = 1
+    data: tuple[Any, ...] = ()  # the function's further arguments
+
+    @property
+    def seeds(self) -> Any:
+        """They end at ``seed``."""
+        return self.seed if self.swarms == 1 else range(self.seed + 1 - self.swarms, self.seed + 1)
+
+    @property
+    def updates(self) -> int:
+        return self.swarms * self.particles * self.dimensions * self.iterations
+
+    def value(self, x: np.ndarray) -> Any:
+        return reference.FUNCTIONS[self.function](x, *self.data)
 
     @property
     def bounds(self) -> np.ndarray:
@@ -33,12 +51,12 @@ class Problem(NamedTuple):
 
     @property
     def sample(self) -> np.ndarray:
-        count = min(self.particles, max(2, SAMPLE // self.dimensions))
+        count = min(self.particles, max(2, SAMPLE // max([self.dimensions, *map(len, self.data)])))
         return np.linspace(0, self.particles - 1, count).astype(int)
 
 
 class Snapshot(NamedTuple):
-    """The sampled particles after some iteration, and the best point of the whole swarm."""
+    """The sampled particles after some iteration, and the points that they follow."""
 
     x: Any
     before: Any
@@ -57,25 +75,29 @@ def _relative(values: Any, expected: Any) -> float:
     return float(np.max(abs(values - expected) / np.maximum(abs(expected), 1)))
 
 
-def error_of(p: Problem) -> Callable[[Outcome, Any], float]:
-    """The worst error as a share of what is allowed. The answer is a trusted run's history."""
-    f, wall = reference.FUNCTIONS[p.function], float(np.float32(p.bound))
+def error_of(p: Problem, luck: float = 0) -> Callable[[Outcome, Any], float]:
+    """The worst error as a share of what is allowed. The answer is a trusted run's history.
+
+    ``luck`` is how far the outcome may also differ, in a search too small to be predictable.
+    """
+    f, wall, (positions, values) = p.value, float(np.dtype(p.dtype).type(p.bound)), ALLOWED[p.dtype]
 
     def error(outcome: Outcome, history: Any) -> float:
-        x, descent = np.asarray(outcome.x, float), history[0] - history[-1]
+        points, fun = np.atleast_2d(gpu.to_host(outcome.x, float)), np.ravel(outcome.fun)
+        first, last = np.atleast_2d(history)[:, [0, -1]].mean(axis=0)
         shares = [
-            0.0 if abs(x).max() <= p.bound else np.inf,
-            _relative(outcome.fun, f(x)) / VALUES,
-            abs(outcome.fun - history[-1]) / (SHORTFALL * descent + VALUES * history[0]),
+            0.0 if abs(points).max() <= p.bound and len(points) == p.swarms else np.inf,
+            _relative(fun, f(points)) / values,
+            abs(fun.mean() - last) / (SHORTFALL * (first - last) + values * first + luck),
         ]
         if outcome.replay:
             old, new = (Snapshot(*(np.asarray(a, float) for a in s)) for s in outcome.replay)
             r = reference.uniforms(p.seed, AUDITED, p.sample, p.dimensions)
             moved, _ = reference.step(old.x, old.x - old.before, old.own, old.guide, r, -wall, wall)
             shares += [
-                abs(np.array([new.x - moved, new.before - old.x])).max() / (POSITIONS * p.bound),
-                _relative(new.best, np.minimum(old.best, f(moved))) / VALUES,
-                _relative(new.best, f(new.own)) / VALUES,
+                abs(np.array([new.x - moved, new.before - old.x])).max() / (positions * p.bound),
+                _relative(new.best, np.minimum(old.best, f(new.x))) / values,
+                _relative(new.best, f(new.own)) / values,
             ]
         return float(np.max(shares))
 

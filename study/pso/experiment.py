@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from study import bench, checks, gpu
 from study.bench import Case, Trial, Variant
 from study.bench.cases import Role
-from study.pso import minimize, peers
+from study.pso import minimize, peers, reference
 from study.pso.audit import AUDITED, Outcome, Problem, Snapshot, error_of
 from study.pso.model import BEST, PRESENT, PREVIOUS
 
@@ -64,25 +65,27 @@ def fit(p: Parameters, device: gpu.Device) -> dict[str, Any]:
     }
 
 
-def _search(p: Problem, func: Any = None, **options: Any) -> Any:
-    settings: Any = {"maxiter": p.iterations, "topology": "global", "dtype": np.float32} | options
-    func = func or p.function
-    return minimize(func, p.bounds, particles=p.particles, seed=p.seed, progress=False, **settings)
+def _call(p: Problem, func: Any = None, put: Any = np.asarray, **options: Any) -> Any:
+    """``minimize`` with the problem's arguments. ``put`` places its arrays."""
+    given = {"particles": p.particles, "maxiter": p.iterations, "topology": p.topology}
+    given |= {"seed": p.seeds, "dtype": p.dtype, "args": tuple(map(put, p.data)), "progress": False}
+    return partial(minimize, func or p.function, put(p.bounds), **given | options)
 
 
-def _case(name: str, p: Problem, **axes: Any) -> Case:
-    work = p.particles * p.dimensions * p.iterations
+def case_of(name: str, p: Problem, trusted: Any = None, luck: float = 0, **axes: Any) -> Case:
+    """The answer is the history of a run on the CPU, or with the ``trusted`` options."""
     axes |= {"particles": p.particles, "dimensions": p.dimensions, "iterations": p.iterations}
 
     def answer() -> Any:
-        return _search(p, backend="cpu" if work <= CPU_UPDATES else "auto").history
+        options = trusted or {"backend": "cpu" if p.updates <= CPU_UPDATES else "auto"}
+        return _call(p, **options)().history
 
-    return Case(name, axes, p, answer, 1, work, "coordinate updates", error_of(p))
+    return Case(name, axes, p, answer, 1, p.updates, "coordinate updates", error_of(p, luck))
 
 
 def log_case(run: int, seed: int = 1) -> Case:
     """One of the log's runs: a sum of squares, from values that are uniform in ±1."""
-    return _case("log", Problem("sphere", 1.0, *LOG_RUNS[run], seed), run=run)
+    return case_of("log", Problem("sphere", 1.0, *LOG_RUNS[run], seed), run=run)
 
 
 def race(name: str, sizes: Sizes, seed: int = 1) -> Iterator[Case]:
@@ -90,39 +93,42 @@ def race(name: str, sizes: Sizes, seed: int = 1) -> Iterator[Case]:
     for particles, dimensions in sizes:
         iterations = min(6000, max(100, 10**10 // (particles * dimensions)))
         iterations = min(iterations, 200) if name == "cpu" else iterations
-        yield _case(name, Problem("rastrigin", 5.12, particles, dimensions, iterations, seed))
+        yield case_of(name, Problem("rastrigin", 5.12, particles, dimensions, iterations, seed))
 
 
 def _snapshot(p: Problem, result: Any) -> Snapshot:
-    swarm, values = result.swarm, result.swarm.best_values
-    points = [swarm.marked(which, p.sample) for which in (PRESENT, PREVIOUS, BEST)]
-    guide = swarm.marked(BEST, [values.argmin()])
-    return Snapshot(points[0], points[1], points[2], values[p.sample], guide)
+    swarm, skipped = result.swarm, (p.swarms - 1) * p.particles
+    values = swarm.best_values.ravel()[skipped:]
+    points = [swarm.marked(which, skipped + p.sample) for which in (PRESENT, PREVIOUS, BEST)]
+    guides = swarm.marked(BEST, skipped + reference.guides(values, p.topology)[p.sample])
+    return Snapshot(points[0], points[1], points[2], values[p.sample], guides)
 
 
-def solver(name: str, func: Any = None, backend: str = "cuda", role: Role = "ours") -> Variant:
+def _traffic(p: Problem, backend: str, accesses: int) -> dict[str, float]:
+    """The bytes of so many loads and stores for each update, if the L2 cache cannot serve them."""
+    needed = accesses * np.dtype(p.dtype).itemsize * p.updates
+    uncached = backend == "cuda" and needed / p.iterations > 4 * gpu.current_device().l2
+    return {"copy": needed} if uncached else {}
+
+
+def solver(name: str, func: Any = None, backend: str = "cuda", put: Any = np.asarray) -> Variant:
     """The whole public call. ``func`` stands in for the case's built-in function."""
 
     def prepare(case: Case) -> Trial:
         p, latest = case.problem, {}
+        search = _call(p, func, put, backend=backend)
 
         def run() -> None:
-            result = _search(p, func, backend=backend)
-            latest["run"] = Outcome(result.x, result.fun)  # which frees the swarm
+            result = search()
+            latest["run"] = result["x"], result["fun"]  # which frees the swarm
 
         def output() -> Outcome:
-            old, new = (
-                _snapshot(p, _search(p, func, backend=backend, maxiter=count))
-                for count in (AUDITED - 1, AUDITED)
-            )
-            return latest["run"]._replace(replay=(old, new))
+            old, new = (_snapshot(p, search(maxiter=count)) for count in (AUDITED - 1, AUDITED))
+            return Outcome(*latest["run"])._replace(replay=(old, new))
 
-        # At the least, a coordinate needs two loads and a store.
-        state = 12 * p.particles * p.dimensions
-        uncached = backend == "cuda" and state > 4 * gpu.current_device().l2
-        return Trial(run, output, demand={"copy": state * p.iterations} if uncached else {})
+        return Trial(run, output, demand=_traffic(p, backend, 3))  # two loads and a store
 
-    return Variant(name, prepare, role, backend)
+    return Variant(name, prepare, "ours", backend)
 
 
 class Plain(NamedTuple):
@@ -141,7 +147,7 @@ class Plain(NamedTuple):
 
 def started(p: Problem) -> tuple[Plain, Callable[[], None]]:
     """A swarm after iteration 0, and a function that puts it back there."""
-    result, xp = _search(p, maxiter=0, backend="cpu"), gpu.xp()
+    result, xp = _call(p, maxiter=0, backend="cpu")(), gpu.xp()
     points = [result.swarm.marked(which) for which in (PRESENT, PREVIOUS, BEST)]
     words = np.zeros((p.particles, (p.dimensions + 1) // 2, 4), np.uint32)
     history = np.full(max(p.iterations, AUDITED) + 1, result.fun, np.float32)
@@ -188,24 +194,34 @@ def stepwise(
     return Variant(name, prepare, role)
 
 
-def _jax(backend: str) -> Variant:
+def jax_peer(backend: str, arrays: str = "") -> Variant:
+    """Given ``arrays``, the box is an input: on the host for "NumPy", else on the device."""
+
     def prepare(case: Case) -> Trial:
-        p, device = case.problem, bench.jax_on(backend, x64=False)
+        p, latest = case.problem, {}
+        device = bench.jax_on(backend, x64=p.dtype == "float64")
         import jax
 
-        search = peers.jax_loop(p.particles, p.dimensions, p.iterations, p.bound)
-        seed = jax.device_put(np.uint32(p.seed), device)
-        return Trial(lambda: Outcome(*jax.device_get(search(seed))))
+        search = peers.jax_loop(p._replace(seed=0, data=()))
+        seed = jax.device_put(np.array(p.seeds, np.uint32), device)
+        inputs = [p.bounds.astype(p.dtype) if arrays else None, *p.data]
+        inputs = jax.device_put(inputs, device) if arrays == "CuPy" else inputs
+
+        def run() -> None:
+            latest["run"] = np.asarray(search(seed, *inputs))
+
+        def output() -> Outcome:
+            return Outcome(latest["run"][..., :-1], latest["run"][..., -1])
+
+        return Trial(run, output, demand=_traffic(p, backend, 5))  # x, v and p in; x and v out
 
     return Variant("JAX" if backend == "cuda" else "CPU JAX", prepare, "peer", backend)
 
 
 def _pyswarms(case: Case) -> Trial:
-    p = case.problem
-    job = (p.particles, p.dimensions, p.iterations, p.bound)
-    return Trial(lambda: Outcome(*peers.pyswarms_search(*job)))
+    return Trial(lambda: Outcome(*peers.pyswarms_search(case.problem)))
 
 
 MINIMIZE, ON_THE_CPU = solver("minimize"), solver("CPU minimize", backend="cpu")
-JAX = _jax("cuda")
-CPU_PEERS = [_jax("cpu"), Variant("CPU pyswarms", _pyswarms, "peer", "cpu")]
+JAX = jax_peer("cuda")
+CPU_PEERS = [jax_peer("cpu"), Variant("CPU pyswarms", _pyswarms, "peer", "cpu")]

@@ -1,6 +1,6 @@
 """The same search in JAX and in pyswarms, each with its own random numbers.
 
-Both minimise Rastrigin's function with a global best, and return the best point and its value.
+Both return the best point and its value.
 """
 
 import os
@@ -13,48 +13,59 @@ from unittest import mock
 
 import numpy as np
 
+from study.pso import reference
+from study.pso.audit import Problem
 from study.pso.model import BOUNCE, CHI, C
 
 
 @cache
-def jax_loop(particles: int, dimensions: int, iterations: int, bound: float) -> Callable[..., Any]:
-    """``search(seed)``: the start and all iterations in one jitted call, in float32."""
+def jax_loop(p: Problem) -> Callable[..., Any]:
+    """``search(seed, bounds, *data)``: the start and all iterations in one jitted call.
+
+    Without ``bounds`` it compiles the problem's in. Several swarms take an array of seeds.
+    """
     import jax
     import jax.numpy as jnp
 
-    def rastrigin(x: Any) -> Any:
-        return jnp.sum(x * x - 10 * jnp.cos(2 * jnp.pi * x) + 10, axis=1)
+    formula, everyone = reference.functions(jnp)[p.function], np.arange(p.particles)
 
-    @jax.jit
-    def search(seed: Any) -> Any:
+    def guide(points: Any, best: Any) -> Any:
+        if p.topology == "global":
+            return points[jnp.argmin(best)]
+        left, right = jnp.roll(best, 1), jnp.roll(best, -1)
+        side = jnp.where(right < jnp.minimum(left, best), 1, jnp.where(left < best, -1, 0))
+        return points[(everyone + side) % p.particles]
+
+    def search(seed: Any, bounds: Any, *data: Any) -> Any:
+        low, high = (-p.bound, p.bound) if bounds is None else bounds.T
+
         def uniforms(t: Any) -> Any:
             key = jax.random.fold_in(jax.random.key(seed), t)
-            return jax.random.uniform(key, (2, particles, dimensions), jnp.float32)
+            return jax.random.uniform(key, (2, p.particles, p.dimensions), p.dtype)
 
         def iterate(t: Any, state: Any) -> Any:
-            (x, v, p, best), r = state, uniforms(t)
-            v = CHI * (v + C * r[0] * (p - x) + C * r[1] * (p[jnp.argmin(best)] - x))
+            (x, v, own, best), r = state, uniforms(t)
+            v = CHI * (v + C * r[0] * (own - x) + C * r[1] * (guide(own, best) - x))
             free = x + v
-            moved = jnp.clip(free, -bound, bound)
-            value = rastrigin(moved)
-            p = jnp.where((value < best)[:, None], moved, p)
+            moved = jnp.clip(free, low, high)
+            value = formula(moved, *data)
+            own = jnp.where((value < best)[:, None], moved, own)
             v = jnp.where(moved == free, v, BOUNCE * (moved - x))
-            return moved, v, p, jnp.minimum(value, best)
+            return moved, v, own, jnp.minimum(value, best)
 
-        x, aim = bound * (2 * uniforms(0) - 1)
-        state = (x, (aim - x) / 2, x, rastrigin(x))
-        _, _, p, best = jax.lax.fori_loop(1, iterations + 1, iterate, state, unroll=4)
-        return p[jnp.argmin(best)], best.min()
+        x, aim = low + (high - low) * uniforms(0)
+        state = (x, (aim - x) / 2, x, formula(x, *data))
+        _, _, own, best = jax.lax.fori_loop(1, p.iterations + 1, iterate, state, unroll=4)
+        return jnp.append(own[jnp.argmin(best)], best.min())  # one array is one copy to the host
 
-    return search
+    def each(seeds: Any, *shared: Any) -> Any:
+        return jax.vmap(lambda seed: search(seed, *shared))(seeds)
+
+    return jax.jit(search if p.swarms == 1 else each)
 
 
-def pyswarms_search(particles: int, dimensions: int, iterations: int, bound: float) -> Any:
-    """It works in float64, the only precision it has."""
-
-    def rastrigin(x: Any) -> Any:
-        return np.sum(x * x - 10 * np.cos(2 * np.pi * x) + 10, axis=1)
-
+def pyswarms_search(p: Problem) -> Any:
+    """One swarm with a global best. It works in float64, the only precision it has."""
     # Unless LOG_CFG names settings, each of its objects takes over logging and opens ./report.log.
     with tempfile.TemporaryDirectory() as folder:
         settings = Path(folder, "logging.yaml")
@@ -63,7 +74,7 @@ def pyswarms_search(particles: int, dimensions: int, iterations: int, bound: flo
             from pyswarms.single import GlobalBestPSO
 
             options = {"w": CHI, "c1": CHI * C, "c2": CHI * C}
-            box = np.full(dimensions, -bound), np.full(dimensions, bound)
-            search = GlobalBestPSO(particles, dimensions, options, box, bh_strategy="nearest")
-            value, point = search.optimize(rastrigin, iterations, verbose=False)
+            box = tuple(p.bounds.T)
+            search = GlobalBestPSO(p.particles, p.dimensions, options, box, bh_strategy="nearest")
+            value, point = search.optimize(p.value, p.iterations, verbose=False)
     return point, value

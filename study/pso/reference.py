@@ -1,26 +1,38 @@
-"""The algorithm and the six functions in plain NumPy and float64, sharing nothing with the rest."""
+"""The algorithm and the functions in plain NumPy and float64, sharing nothing with the rest."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-# Each takes points along the last axis.
-FUNCTIONS: dict[str, Callable[[Any], Any]] = {
-    "sphere": lambda x: np.sum(x**2, -1),
-    "schwefel12": lambda x: np.sum(np.cumsum(x, -1) ** 2, -1),
-    "rosenbrock": lambda x: np.sum(
-        100 * (x[..., 1:] - x[..., :-1] ** 2) ** 2 + (x[..., :-1] - 1) ** 2, -1
-    ),
-    "rastrigin": lambda x: np.sum(x**2 - 10 * np.cos(2 * np.pi * x) + 10, -1),
-    "ackley": lambda x: (
-        20 * (1 - np.exp(-0.2 * np.sqrt(np.mean(x**2, -1))))
-        + (np.e - np.exp(np.mean(np.cos(2 * np.pi * x), -1)))
-    ),
-    "griewank": lambda x: (
-        np.sum(x**2, -1) / 4000 - np.prod(np.cos(x / np.arange(1, x.shape[-1] + 1) ** 0.5), -1) + 1
-    ),
-}
+
+def functions(xp: Any) -> dict[str, Callable[..., Any]]:
+    """Each takes points along the last axis. ``xp`` is NumPy, or a library that imitates it."""
+
+    def ackley(x: Any) -> Any:
+        cone, rings = xp.sqrt(xp.mean(x**2, -1)), xp.mean(xp.cos(2 * np.pi * x), -1)
+        return 20 * (1 - xp.exp(-0.2 * cone)) + (np.e - xp.exp(rings))
+
+    def griewank(x: Any) -> Any:
+        roots = xp.sqrt(xp.arange(1, x.shape[-1] + 1))
+        return xp.sum(x**2, -1) / 4000 - xp.prod(xp.cos(x / roots), -1) + 1
+
+    return {
+        "sphere": lambda x: xp.sum(x**2, -1),
+        "schwefel12": lambda x: xp.sum(xp.cumsum(x, -1) ** 2, -1),
+        "rosenbrock": lambda x: xp.sum(
+            100 * (x[..., 1:] - x[..., :-1] ** 2) ** 2 + (x[..., :-1] - 1) ** 2, -1
+        ),
+        "rastrigin": lambda x: xp.sum(x**2 - 10 * xp.cos(2 * np.pi * x) + 10, -1),
+        "ackley": ackley,
+        "griewank": griewank,
+        "decay": lambda x, t, y: xp.mean(  # not a built-in: a curve's misfit to data
+            (x[..., :1] * xp.exp(-x[..., 1:2] * t) + x[..., 2:] - y) ** 2, -1
+        ),
+    }
+
+
+FUNCTIONS = functions(np)
 
 
 class Flight(NamedTuple):
@@ -56,6 +68,15 @@ def step(x: Any, v: Any, p: Any, g: Any, r: Any, low: Any, high: Any) -> tuple[A
     return moved, moved - x
 
 
+def guides(best: Any, topology: str) -> Any:
+    """Whom each particle follows, given everyone's best values."""
+    everyone = np.arange(len(best))
+    ring = np.stack([everyone, np.roll(everyone, 1), np.roll(everyone, -1)])
+    if topology == "ring":
+        return ring[best[ring].argmin(0), everyone]
+    return np.full(len(best), best.argmin())
+
+
 def fly(
     f: Any,
     bounds: Any,
@@ -73,10 +94,9 @@ def fly(
     v = (low + r[1] * (high - low) - x) / 2
     p, best = x, f(x)
     history = [best.min()]
-    ring = np.stack([everyone, np.roll(everyone, 1), np.roll(everyone, -1)])
     for t in range(1, iterations + 1):
-        guides = ring[best[ring].argmin(0), everyone] if topology == "ring" else best.argmin()
-        x, v = step(x, v, p, p[guides], uniforms(seed, t, everyone, len(low)), low, high)
+        r = uniforms(seed, t, everyone, len(low))
+        x, v = step(x, v, p, p[guides(best, topology)], r, low, high)
         value = f(x)
         p, best = np.where((value < best)[:, None], x, p), np.fmin(value, best)
         history.append(best.min())

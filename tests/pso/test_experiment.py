@@ -9,6 +9,7 @@ from study import bench
 from study.bench import CheckError, summary
 from study.bench.checking import check
 from study.pso import charts, experiment, findings, peers, timers
+from study.pso.audit import Problem
 
 
 def small_race():
@@ -39,7 +40,8 @@ def test_the_check_notices_each_kind_of_mistake():
 def test_peers_search(peer):
     pytest.importorskip("jax") if "JAX" in peer.name else require_pyswarms()
     case = small_race()
-    assert check(peer.name, peer.prepare(case).run(), case) < 1
+    trial = peer.prepare(case)
+    assert check(peer.name, trial.run() or trial.output(), case) < 1
 
 
 def require_pyswarms():
@@ -52,7 +54,7 @@ def test_pyswarms_leaves_the_folder_and_logging_alone(tmp_path, monkeypatch):
     require_pyswarms()
     monkeypatch.chdir(tmp_path)
     before = list(logging.root.handlers), logging.root.level
-    peers.pyswarms_search(5, 2, 3, 1.0)
+    peers.pyswarms_search(Problem("rastrigin", 1.0, 5, 2, 3, 0))
     assert not list(tmp_path.iterdir()) and (logging.root.handlers, logging.root.level) == before
 
 

@@ -8,12 +8,13 @@ from scipy.optimize import Bounds, OptimizeResult
 
 from study import pso
 from study.bench.summary import published
-from study.pso import cpu, quality, reference
+from study.pso import cpu, quality
+from study.pso.functions import BUILT_IN
 
 BOX = [(-5.0, 5.0)] * 4
 
 
-@pytest.mark.parametrize("function", reference.FUNCTIONS)
+@pytest.mark.parametrize("function", BUILT_IN)
 @pytest.mark.parametrize("topology", ["ring", "global"])
 def test_the_cpu_follows_the_reference(error_after, function, topology):
     assert error_after(function, 41, 29, 8, topology, backend="cpu") < 1e-11
