@@ -1,7 +1,8 @@
-"""A launch made again and again, with only its leading arrays changing."""
+"""A launch made again and again, with only its leading arguments changing."""
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,11 +24,15 @@ class Slot(NamedTuple):
         return xp().ndarray(self.size, self.dtype, array if SIMULATED else array.data)
 
 
+class Count:
+    """Stands for a whole number that each call gives. The kernel sees an int64."""
+
+
 class Prepared:
     """``launch`` with its arguments laid out once, so that a call costs little beyond the driver's.
 
-    The leading arguments are slots. Each call gives a contiguous array for each of them, of any
-    shape and type, and must be on the GPU of the first call.
+    The leading arguments are slots, and then any ``Count``. A call gives a contiguous array of any
+    shape and type for each slot, and a number for each count. It must be on the first call's GPU.
     """
 
     def __init__(
@@ -40,15 +45,17 @@ class Prepared:
         together: bool = False,
     ):
         self.slots = [arg for arg in args if isinstance(arg, Slot)]
-        self.where, self.args = (kernel, grid, block), args[len(self.slots) :]
+        self.counts = sum(arg is Count for arg in args)
+        self.where, self.args = (kernel, grid, block), args[len(self.slots) + self.counts :]
         self.shared, self.together = shared, together
-        self.queue: Callable[[tuple[Array, ...]], None] = self._first
+        self.queue: Callable[[tuple[Any, ...]], None] = self._first
 
-    def __call__(self, *arrays: Array) -> None:
-        self.queue(arrays)
+    def __call__(self, *given: Array | int) -> None:
+        self.queue(given)
 
-    def _first(self, arrays: tuple[Array, ...]) -> None:
-        args = (*map(Slot.over, self.slots, arrays), *self.args)
+    def _first(self, given: tuple[Any, ...]) -> None:
+        first_count = len(self.slots)
+        args = (*map(Slot.over, self.slots, given), *map(int, given[first_count:]), *self.args)
         if SIMULATED:
             launching.launch(*self.where, *args, shared=self.shared, together=self.together)
             return
@@ -57,14 +64,20 @@ class Prepared:
         start = loaded.starter(grid, block, self.shared, self.together)
         parameters, stream = launching.Parameters(fields), xp().cuda.get_current_stream
         parameters.layout.pack_into(parameters.buffer, 0, *fields)
-        places = range(DATA_OFFSET, len(self.slots) * ARRAY_BYTES, ARRAY_BYTES)
-        addresses = [ctypes.c_int64.from_buffer(parameters.buffer, place) for place in places]
+        word, end = (
+            partial(ctypes.c_int64.from_buffer, parameters.buffer),
+            first_count * ARRAY_BYTES,
+        )
+        addresses = list(enumerate(map(word, range(DATA_OFFSET, end, ARRAY_BYTES))))
+        counts = [(first_count + k, word(end + 8 * k)) for k in range(self.counts)]
 
-        def queue(arrays: tuple[Array, ...]) -> None:
+        def queue(given: tuple[Any, ...]) -> None:
             with parameters.lock:
-                for i, address in enumerate(addresses):
-                    address.value = arrays[i].data.ptr
+                for i, address in addresses:
+                    address.value = given[i].data.ptr
+                for i, count in counts:
+                    count.value = given[i]
                 start(stream().ptr, parameters.table)
 
         self.queue = queue
-        queue(arrays)
+        queue(given)

@@ -8,7 +8,7 @@ from support import compiled
 
 from study import gpu
 from study.gpu import launching, maths, probes
-from study.gpu.prepared import Prepared, Slot
+from study.gpu.prepared import Count, Prepared, Slot
 
 
 class Pair(NamedTuple):
@@ -29,6 +29,11 @@ def pass_round(values, out):
     values[cuda.blockIdx.x] = tile[len(tile) - 1]
     cuda.cg.this_grid().sync()
     out[cuda.blockIdx.x] = values[(cuda.blockIdx.x + 1) % cuda.gridDim.x]
+
+
+@cuda.jit
+def scale(x, factor, offset, fixed):
+    x[cuda.grid(1)] = x[cuda.grid(1)] * factor + offset + fixed
 
 
 @cuda.jit
@@ -66,12 +71,12 @@ def test_a_smaller_card_refuses_what_does_not_fit(limit, refusal):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("together", [False, True])
-def test_a_prepared_launch_follows_its_arrays(together):
-    queue = Prepared(invert, 1, 4, Slot(4, np.dtype(float)), together=together)
+def test_a_prepared_launch_follows_its_arguments(together):
+    queue = Prepared(scale, 1, 4, Slot(4, np.dtype(float)), Count, Count, 0.5, together=together)
     arrays = [gpu.xp().full((2, 2), value) for value in (2.0, 4.0, 8.0)]
-    for array in arrays:
-        queue(array)
-    assert [float(array.sum()) for array in arrays] == pytest.approx([2, 1, 0.5])
+    for k, array in enumerate(arrays):
+        queue(array, k + 1, -k)
+    assert [float(array.mean()) for array in arrays] == [2.5, 7.5, 22.5]
 
 
 @pytest.mark.kernels
