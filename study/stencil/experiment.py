@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from study import bench, checks, gpu
 from study.bench import Case, Trial, Variant
 from study.bench.cases import Role
-from study.stencil import cpu, cuda, faults, peers, reference, simulate
-from study.stencil.model import INSTRUCTIONS, Clock, Coefficients, Model, coefficients, start
+from study.stencil import cpu, cuda, faults, peers, simulate
+from study.stencil.model import INSTRUCTIONS, Clock, Model, start
+from study.stencil.problem import Problem
 
 TOLERANCE = {"float64": 1e-11, "float32": 2e-3}  # on whole fields, for t_final ≤ 100
 GRAPH_STEPS = 100  # even, so that a replay leaves each buffer in its place
@@ -56,68 +57,38 @@ def fit(p: Parameters, device: gpu.Device) -> dict[str, Any]:
     return {"n": n, "t_final": min(p.t_final, float(f"{affordable:.2g}")), "sizes": sizes}
 
 
-@dataclasses.dataclass(frozen=True)
-class Problem:
+def _answer(p: Problem) -> Any:
+    """By NumPy; where that is too slow, by a plain loop that the tests check against it."""
+    if p.updates <= REFERENCE_UPDATES:
+        return np.array(p.by_numpy(*p.start())[:2])
+    if not gpu.available():
+        return faults.run(p.shape[0], p.steps * p.dt)
+    trial = _cuda_c(dataclasses.replace(p, dtype="float64"))
+    trial.run()
+    return trial.output and trial.output()
+
+
+def _case(name: str, n: int, steps: int, dtype: str = "float64") -> Case:
     """The log's start on n × n cells, advanced by some steps."""
-
-    n: int
-    steps: int
-    dtype: str = "float64"
-
-    @property
-    def dt(self) -> float:
-        return Model().time_step(1 / self.n)
-
-    @cached_property
-    def c(self) -> Coefficients:
-        return coefficients(Model(), 1 / self.n, self.dt, self.dtype)
-
-    def start(self, xp: Any = np) -> Any:
-        fields = xp.empty((2, self.n, self.n), self.dtype)
-        start(fields)
-        return fields
-
-    def answer(self) -> Any:
-        """By NumPy; where that is too slow, by a plain loop that the tests check against it."""
-        if self.n**2 * self.steps <= REFERENCE_UPDATES:
-            e, r = self.start()
-            return np.array(reference.advance(e, r, self.steps, 1 / self.n, self.dt, Model()))
-        if not gpu.available():
-            return faults.run(self.n, self.steps * self.dt)
-        exact = dataclasses.replace(self, dtype="float64")
-        trial = _replayed(exact, _cuda_c(exact))
-        trial.run()
-        return trial.output and trial.output()
-
-    def demand(self, steps_a_pass: float = 1) -> dict[str, float]:
-        """Arithmetic, and memory traffic where the state is too large to stay in the L2 cache."""
-        itemsize, updates = np.dtype(self.dtype).itemsize, self.n**2 * self.steps
-        needs = {"fp64": INSTRUCTIONS * updates} if itemsize == 8 else {"fp32": 13 * updates}
-        if 3 * itemsize * self.n**2 > 4 * gpu.current_device().l2:
-            return {**needs, "copy": 4 * itemsize * updates / steps_a_pass}
-        return dict(needs)
-
-
-def _case(name: str, p: Problem) -> Case:
-    axes = {"n": p.n, "steps": p.steps, "dtype": p.dtype}
-    return Case(name, axes, p, p.answer, TOLERANCE[p.dtype], p.n**2 * p.steps, "cell updates")
+    p, axes = Problem((n, n), steps, 1 / n, dtype), {"n": n, "steps": steps, "dtype": dtype}
+    return Case(name, axes, p, partial(_answer, p), TOLERANCE[dtype], p.updates, "cell updates")
 
 
 def log_case(n: int, t_final: float, dtype: str = "float64") -> Case:
     """The log's experiment."""
-    return _case("log", Problem(n, Clock(Model().time_step(1 / n)).step_at(t_final), dtype))
+    return _case("log", n, Clock(Model().time_step(1 / n)).step_at(t_final), dtype)
 
 
 def sweep(name: str, sizes: tuple[int, ...], updates: float) -> Iterator[Case]:
     """Other sizes, each for about this many cell updates but never past t = 100."""
     for n in sizes:
         most = min(6000, int(100 / Model().time_step(1 / n)))
-        yield _case(name, Problem(n, min(most, 96 * max(1, round(updates / n**2 / 96)))))
+        yield _case(name, n, min(most, 96 * max(1, round(updates / n**2 / 96))))
 
 
 def _replayed(p: Problem, step: Callable[[Any, Any, Any], None], graph: bool = True) -> Trial:
     """Repeat ``step(e, e_next, r)``, swapping the two buffers of the excitation."""
-    fields = gpu.xp().empty((3, p.n, p.n), p.dtype)
+    fields = gpu.xp().empty((3, *p.shape), p.dtype)
     buffers, r = (fields[0], fields[2]), fields[1]
 
     def steps(count: int) -> Callable[[], object]:
@@ -127,7 +98,7 @@ def _replayed(p: Problem, step: Callable[[Any, Any, Any], None], graph: bool = T
 
         return gpu.capture(queue) if graph and count else queue
 
-    start(fields[:2])
+    start(*fields[:2])
     chunk, rest = steps(min(GRAPH_STEPS, p.steps)), steps(p.steps % GRAPH_STEPS)
 
     def run(chunks: int = p.steps // GRAPH_STEPS, finish: bool = True) -> None:
@@ -140,7 +111,7 @@ def _replayed(p: Problem, step: Callable[[Any, Any, Any], None], graph: bool = T
     return Trial(
         run,
         lambda: gpu.xp().stack([buffers[p.steps % 2], r]),
-        lambda: start(fields[:2]),
+        lambda: start(*fields[:2]),
         demand=p.demand(),
         slice=(some * GRAPH_STEPS / p.steps, lambda: run(some, False)) if p.steps > 200 else None,
     )
@@ -163,11 +134,11 @@ def solver(backend: str, variant: str | None = None) -> Variant:
 
     def prepare(case: Case) -> Trial:
         p = case.problem
-        stepper = (cuda if backend == "cuda" else cpu).Stepper((p.n, p.n), p.c, variant)
+        stepper = (cuda if backend == "cuda" else cpu).Stepper(p.shape, p.c, variant)
         trial = Trial(lambda: stepper.advance(p.steps), lambda: stepper.fields)
-        trial = dataclasses.replace(trial, reset=lambda: start(stepper.fields))
+        trial = dataclasses.replace(trial, reset=lambda: start(*stepper.fields))
         if isinstance(stepper, cuda.Stepper):
-            stages = {"transfer": lambda: gpu.to_host(stepper.state)} if p.n <= 2048 else {}
+            stages = {"transfer": lambda: gpu.to_host(stepper.state)} if p.shape[0] <= 2048 else {}
             depth = stepper.strips.depth if stepper.variant == "streaming" else 1
             return dataclasses.replace(trial, demand=p.demand(depth), stages=stages)
         some = min(p.steps, 30 * stepper.depth)
@@ -195,8 +166,9 @@ def _whole_call(case: Case) -> Trial:
     return Trial(run, lambda: gpu.xp().stack(latest), latest.clear, demand=p.demand(np.inf))
 
 
-def _cuda_c(p: Problem) -> Callable[[Any, Any, Any], None]:
-    return peers.cuda_c(p.n, p.dtype, 1 / p.n, p.dt, Model())
+def _cuda_c(p: Problem) -> Trial:
+    step = peers.cuda_c(p)
+    return _replayed(p, lambda e, e_next, r: step(e, r, e_next, r))
 
 
 def _jax(backend: str) -> Variant:
@@ -206,7 +178,7 @@ def _jax(backend: str) -> Variant:
         import jax
 
         fields = jax.device_put(tuple(p.start()), device)
-        loop = peers.jax_loop(p.steps, 1 / p.n, p.dt, Model())
+        loop = peers.jax_loop(p.steps, p.dx, p.dt, p.model)
         latest: list[Any] = [None]
 
         def run() -> None:
@@ -221,7 +193,7 @@ def _jax(backend: str) -> Variant:
 SIMULATE = Variant("simulate", _whole_call, "ours")
 KERNELS = [solver("cuda", variant) for variant in reversed(cuda.VARIANTS)]
 PEERS = [
-    Variant("CUDA C graph", lambda case: _replayed(case.problem, _cuda_c(case.problem)), "peer"),
+    Variant("CUDA C graph", lambda case: _cuda_c(case.problem), "peer"),
     _jax("cuda"),
 ]
 CPU = [solver("cpu", variant) for variant in reversed(cpu.VARIANTS)]

@@ -43,7 +43,7 @@ def run(n: int, t_final: float, fault: str = "none") -> np.ndarray:
     clock = Clock(Model().time_step(1 / n))
     numbers = tuple(coefficients(Model(), 1 / n, clock.dt, np.float64))
     e, r, out = padded = np.zeros((3, n + 2, n + 2))
-    start(padded[:2, 1:-1, 1:-1])
+    start(*padded[:2, 1:-1, 1:-1])
     # With no reaction every row is alike, so one will do.
     rows, columns = (n - (not whole) if reacts else 1), n - (not whole)
     for _ in range(clock.step_at(t_final)):

@@ -91,11 +91,11 @@ class Clock(NamedTuple):
         return guess - 1 if self.time_of(guess - 1) >= t else guess
 
 
-def start(fields: Any) -> None:
-    """Write the log's start into (E, R): the right half excited, the lower half spent."""
-    _, height, width = fields.shape
-    fields[...] = 0
-    fields[0, :, width // 2 :] = fields[1, height // 2 :] = 1
+def start(e: Any, r: Any) -> None:
+    """Write the log's start: the right half excited, the lower half spent."""
+    height, width = e.shape
+    e[...] = r[...] = 0
+    e[:, width // 2 :] = r[height // 2 :] = 1
 
 
 @register_jitable(forceinline=True)

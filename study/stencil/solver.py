@@ -77,7 +77,7 @@ def simulate(
 
     stepper: Stepper = engine.Stepper(shape, coefficients(model, dx, clock.dt, dtype), variant)
     with np.errstate(over="ignore"):  # a value too large for float32 is reported below
-        stepper.load(*given) if given else start(stepper.fields)
+        stepper.load(*given) if given else start(*stepper.fields)
     frames, now = gpu.namespace(home).empty((len(moments), *shape), dtype), first
     wanted = defaultdict(list)
     for index, step in enumerate(moments):

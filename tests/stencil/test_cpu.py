@@ -19,7 +19,7 @@ def test_known_runs(n, t_final, steps, peak, norm):
     result = stencil.simulate(n, t_final, backend="cpu")
     assert result.steps == steps
     assert (result.max, result.l2norm) == pytest.approx((peak, norm), abs=1e-11)
-    fields = experiment.Problem(n, steps).start()
+    fields = experiment.log_case(n, t_final).problem.start()
     expected = np.array(reference.advance(*fields, steps, 1 / n, result.dt, stencil.Model()))
     assert abs(expected - [result.excitation, result.recovery]).max() < 1e-11
     assert abs(expected - faults.run(n, t_final)).max() < 1e-11
