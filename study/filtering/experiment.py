@@ -14,6 +14,7 @@ from study.filtering import correlate, cuda, peers
 from study.filtering.model import alternate
 from study.filtering.problems import Problem
 from study.gpu import transfer
+from study.gpu.arrays import Array
 
 SHORT_REACH = 32  # beyond this CuPy's direct sum is far behind its FFT, unless the signal is short
 # Taps, passes and signs of the filters that are run on the long signal.
@@ -82,7 +83,7 @@ def stepwise(
             for passes, source, target in trips:
                 step(source, target, weights, *[passes] * (most > 1))
 
-        demand = p.demand(folded=False, trips=len(trips))
+        demand = p.demand(p.taps * p.passes, len(trips))
         return Trial(gpu.capture(queue) if graph else queue, lambda: y, demand=demand)
 
     return Variant(name, prepare, role)
@@ -94,32 +95,43 @@ def solver(backend: str, variant: str | None = None) -> Variant:
     def prepare(case: Case) -> Trial:
         p = case.problem
         x, w = p.on_card if backend == "cuda" else p.on_host, p.weights
-        folded = variant in (None, "folded") and p.signs == "positive"
+        sums = p.reach + (1 if variant in (None, "folded") else p.passes)
         return Trial(
             lambda: correlate(x, w, passes=p.passes, backend=backend, variant=variant),
-            demand=p.demand(folded=folded) if backend == "cuda" else {},
+            demand=p.demand(sums) if backend == "cuda" else {},
         )
 
     return Variant("CPU " * (backend == "cpu") + (variant or "correlate"), prepare, "ours", backend)
 
 
-def _peer(name: str, make: Callable[..., peers.Call], in_turn: bool = False) -> Variant:
-    backend = "cpu" if name.startswith("CPU") else "cuda"
+def peer(name: str, signal: Array | None = None) -> Variant:
+    """Another library's call. Unless given a signal, it takes the case's and may prepare for it."""
+    make, backend = peers.MAKERS[name], "cpu" if name.startswith("CPU") else "cuda"
+    in_turn, ahead = name.endswith("pass by pass"), signal is None
 
     def prepare(case: Case) -> Trial:
-        p = case.problem
-        x = p.on_host if backend == "cpu" or case.name == "transfer" else p.on_card
-        some = gpu.blocks_for(p.passes, 20)
-        part = (some / p.passes, make(x, p.weights, some)) if in_turn else None
-        return Trial(make(x, p.weights, p.passes), slice=part)
+        p, x = case.problem, signal
+        if ahead:
+            x = p.on_host if backend == "cpu" or case.name == "transfer" else p.on_card
+        if backend == "cpu":
+            some = dataclasses.replace(p, passes=gpu.blocks_for(p.passes, 20))
+            part = (some.passes / p.passes, make(x, some, ahead)) if in_turn else None
+            return Trial(make(x, p, ahead), slice=part)
+        trips = p.passes if in_turn else 1
+        sums = 0 if name == "CuPy oaconvolve" else p.reach + trips
+        bus = {} if gpu.is_device_array(x) else _both_ways(p)
+        return Trial(make(x, p, ahead), demand={} if ahead else p.demand(sums, trips) | bus)
 
     return Variant(name, prepare, "peer", backend)
 
 
+def _both_ways(p: Problem) -> dict[str, float]:
+    return dict.fromkeys(("upload", "download"), p.on_host.nbytes)
+
+
 def _round_trip(name: str, make: Callable[[Problem], peers.Call]) -> Variant:
     def prepare(case: Case) -> Trial:
-        size = 4 * case.problem.n
-        return Trial(make(case.problem), demand={"upload": size, "download": size})
+        return Trial(make(case.problem), demand=_both_ways(case.problem))
 
     return Variant(name, prepare, "ours")
 
@@ -159,14 +171,14 @@ def _from_host(p: Problem, devices: list[int] | None = None) -> peers.Call:
 
 CORRELATE, CPU_CORRELATE = solver("cuda"), solver("cpu")
 KERNELS = [solver("cuda", variant) for variant in reversed(cuda.VARIANTS)]
-FFT, DIRECT = _peer("CuPy oaconvolve", peers.cupy_fft), _peer("CuPy folded", peers.cupy_folded)
-PEERS = [_peer("CuPy pass by pass", peers.cupy_passes), DIRECT, FFT]
+FFT, DIRECT = peer("CuPy oaconvolve"), peer("CuPy folded")
+PEERS = [peer("CuPy pass by pass"), DIRECT, FFT]
 CPU = [solver("cpu", "tiled"), CPU_CORRELATE]
 CPU_PEERS = [
-    _peer("CPU SciPy pass by pass", peers.scipy_passes, in_turn=True),
-    _peer("CPU NumPy pass by pass", peers.numpy_passes, in_turn=True),
-    _peer("CPU NumPy folded", peers.numpy_folded),
-    _peer("CPU SciPy oaconvolve", peers.scipy_fft),
+    peer("CPU SciPy pass by pass"),
+    peer("CPU NumPy pass by pass"),
+    peer("CPU NumPy folded"),
+    peer("CPU SciPy oaconvolve"),
 ]
 TRANSFERS = [
     FFT,

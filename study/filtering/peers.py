@@ -1,11 +1,14 @@
 """The same job in CuPy, NumPy and SciPy, each in its fastest plain form.
 
-Each function takes a signal, symmetric weights of odd length and a number of passes, and returns
-the call to be timed. Folding the weights and extending the signal are done beforehand, untimed.
+Each function takes a signal and its problem, and returns the call to be timed. Weights are folded
+beforehand, untimed. If ``ahead``, the call may also rely on always getting this very signal: it is
+extended beforehand, and a graph reads it in place.
 """
 
+import dataclasses
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -15,92 +18,156 @@ import scipy.ndimage
 import scipy.signal
 
 from study import gpu
-from study.filtering.model import fold
+from study.filtering.model import extend, fold
+from study.filtering.problems import Problem
 from study.gpu.arrays import Array
 
 Call = Callable[[], Array]
+Step = Callable[[Array], Array]
+GRAPH_VALUES = 4_000_000  # with more, launches cost less than copying to and from a graph's arrays
 
 
-def _folded(x: Array, weights: np.ndarray, passes: int) -> tuple[Array, np.ndarray]:
-    """The extended signal, and the weights of one pass that does them all."""
-    wide = fold(weights, passes).astype(x.dtype)
+def _wide(p: Problem) -> np.ndarray:
+    """The weights of one pass that does them all."""
+    wide = fold(p.weights, p.passes).astype(p.dtype)
     wide[abs(wide) < 1e-30] = 0  # denormal products would slow a CPU a hundredfold
-    return gpu.namespace(x).pad(x, len(wide) // 2, "symmetric"), wide
+    return wide
 
 
-def _in_turn(ndimage: Any, x: Array, weights: np.ndarray, passes: int) -> Call:
-    xp = gpu.namespace(x)
-    w, buffers = xp.asarray(weights, x.dtype), (xp.empty_like(x), xp.empty_like(x))
+def _extender(p: Problem, xp: Any) -> Step:
+    """Extends a signal far enough for all the passes. On a short one, ``pad`` is far slower."""
+    before = p.filter.left * p.passes
+    if p.mode == "constant":
+        sides = (before, p.reach - before)
+        head, tail = (xp.zeros((*p.before, side, *p.after), p.dtype) for side in sides)
+        return lambda x: xp.concatenate((head, x, tail), p.axis)
+    head, tail = (
+        xp.asarray([extend(i, p.n, p.filter.mode) for i in places], np.intp)
+        for places in (range(-before, 0), range(p.n, p.n + p.reach - before))
+    )
+    return lambda x: xp.concatenate((x.take(head, p.axis), x, x.take(tail, p.axis)), p.axis)
 
-    def run() -> Array:
-        y = x
-        for i in range(passes):
-            ndimage.correlate1d(y, w, output=buffers[i % 2])
-            y = buffers[i % 2]
-        return y
 
-    return run
+def _via_card(step: Step, x: Array) -> Call:
+    """A host signal is sent to the card, and its result fetched."""
+    if gpu.is_device_array(x):
+        return lambda: step(x)
+    cupy = gpu.xp()
+    return lambda: step(cupy.asarray(x)).get()
 
 
-def cupy_passes(x: Array, weights: np.ndarray, passes: int) -> Call:
-    """``cupyx.scipy.ndimage.correlate1d`` pass by pass, replayed from a graph."""
+def _extended(step: Step, x: Array, p: Problem, ahead: bool, xp: Any) -> tuple[Step, Array]:
+    """What to call on what, so that ``step`` gets the extended signal."""
+    if ahead:
+        return step, _extender(p, gpu.namespace(x))(x)
+    extender = _extender(p, xp)
+    return lambda x: step(extender(x)), x
+
+
+def _in_turn(ndimage: Any, p: Problem, xp: Any) -> Step:
+    w, buffers = xp.asarray(p.weights, p.dtype), [xp.empty(p.shape, p.dtype) for _ in "xy"]
+
+    def step(x: Array) -> Array:
+        for i in range(p.passes):
+            ndimage.correlate1d(x, w, p.axis, buffers[i % 2], p.mode, 0.0, p.origin)
+            x = buffers[i % 2]
+        return x
+
+    return step
+
+
+def _at_once(ndimage: Any, p: Problem, wide: Array) -> Step:
+    axis, mode, origin = p.axis, p.mode, p.filter.left * p.passes - len(wide) // 2
+    return lambda x: ndimage.correlate1d(x, wide, axis, None, mode, 0.0, origin)
+
+
+def _reversed(p: Problem) -> np.ndarray:
+    """The folded weights as a convolution along the problem's axis takes them."""
+    return _wide(p)[::-1].reshape([1] * p.axis + [-1] + [1] * len(p.after)).copy()
+
+
+def cupy_passes(x: Array, p: Problem, ahead: bool) -> Call:
+    """``cupyx.scipy.ndimage.correlate1d`` pass by pass, replayed from a graph where that helps."""
     import cupyx.scipy.ndimage
 
-    run = _in_turn(cupyx.scipy.ndimage, x, weights, passes)
-    result, replay = run(), gpu.capture(run)  # the first run compiles
+    step, on_card = _in_turn(cupyx.scipy.ndimage, p, gpu.xp()), gpu.is_device_array(x)
+    if not ahead and p.size > GRAPH_VALUES:
+        return _via_card(step, x)
+    held = gpu.xp().array(x)
+    result, replay = step(held), gpu.capture(lambda: step(held))  # the first run compiles
 
     def replayed() -> Array:
+        if not on_card:
+            held.set(x)
+        elif not ahead:
+            held.data.copy_from_device_async(x.data, x.nbytes)
         replay()
-        return result
+        return result if on_card else result.get()
 
     return replayed
 
 
-def cupy_folded(x: Array, weights: np.ndarray, passes: int) -> Call:
+def cupy_folded(x: Array, p: Problem, ahead: bool) -> Call:
     """The same function, called once."""
     import cupyx.scipy.ndimage
 
-    wide = gpu.to_device(fold(weights, passes), x.dtype)
-    return lambda: cupyx.scipy.ndimage.correlate1d(x, wide)
+    return _via_card(_at_once(cupyx.scipy.ndimage, p, gpu.to_device(_wide(p))), x)
 
 
-def cupy_fft(x: Array, weights: np.ndarray, passes: int) -> Call:
-    """Overlap-add through cuFFT. A host signal is sent to the card, and its result fetched."""
+def cupy_fft(x: Array, p: Problem, ahead: bool) -> Call:
+    """Overlap-add through cuFFT."""
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about CuPy's insides
-        import cupyx.scipy.signal
+        from cupyx.scipy.signal import oaconvolve
 
-    padded, wide = _folded(x, weights, passes)
-    w, back = gpu.to_device(wide), (lambda y: y) if gpu.is_device_array(x) else gpu.to_host
-    return lambda: back(cupyx.scipy.signal.oaconvolve(gpu.to_device(padded), w, "valid"))
-
-
-def scipy_passes(x: np.ndarray, weights: np.ndarray, passes: int) -> Call:
-    return _in_turn(scipy.ndimage, x, weights, passes)
+    w = gpu.to_device(_reversed(p))
+    return _via_card(*_extended(lambda y: oaconvolve(y, w, "valid", p.axis), x, p, ahead, gpu.xp()))
 
 
-def numpy_passes(x: np.ndarray, weights: np.ndarray, passes: int) -> Call:
-    padded, w = _folded(x, weights, passes)[0], weights.astype(x.dtype)
+def scipy_passes(x: np.ndarray, p: Problem, ahead: bool) -> Call:
+    return partial(_in_turn(scipy.ndimage, p, np), x)
 
-    def run() -> np.ndarray:
-        y = padded
-        for _ in range(passes):
-            y = np.convolve(y, w, "valid")
+
+def scipy_folded(x: np.ndarray, p: Problem, ahead: bool) -> Call:
+    return partial(_at_once(scipy.ndimage, p, fold(p.weights, p.passes)), x)
+
+
+def numpy_passes(x: np.ndarray, p: Problem, ahead: bool) -> Call:
+    """For one dimension. The signal is extended once if that will do, and otherwise every pass."""
+    w, at_once = p.weights.astype(p.dtype), p.filter.keeps_extension
+    extender = _extender(dataclasses.replace(p, passes=1), np)
+
+    def step(y: np.ndarray) -> np.ndarray:
+        for _ in range(p.passes):
+            y = np.correlate(y if at_once else extender(y), w)
         return y
 
-    return run
+    return partial(*_extended(step, x, p, ahead, np)) if at_once else partial(step, x)
 
 
-def numpy_folded(x: np.ndarray, weights: np.ndarray, passes: int) -> Call:
-    padded, wide = _folded(x, weights, passes)
-    return lambda: np.convolve(padded, wide, "valid")
+def numpy_folded(x: np.ndarray, p: Problem, ahead: bool) -> Call:
+    """For one dimension."""
+    wide = _wide(p)
+    return partial(*_extended(lambda y: np.correlate(y, wide), x, p, ahead, np))
 
 
-def scipy_fft(x: np.ndarray, weights: np.ndarray, passes: int) -> Call:
+def scipy_fft(x: np.ndarray, p: Problem, ahead: bool) -> Call:
     """Overlap-add, on as many threads as the solver has."""
-    padded, wide = _folded(x, weights, passes)
+    w = _reversed(p)
 
-    def run() -> np.ndarray:
+    def step(y: np.ndarray) -> np.ndarray:
         with scipy.fft.set_workers(numba.get_num_threads()):
-            return scipy.signal.oaconvolve(padded, wide, "valid")
+            return scipy.signal.oaconvolve(y, w, "valid", p.axis)
 
-    return run
+    return partial(*_extended(step, x, p, ahead, np))
+
+
+MAKERS = {
+    "CuPy pass by pass": cupy_passes,
+    "CuPy folded": cupy_folded,
+    "CuPy oaconvolve": cupy_fft,
+    "CPU SciPy pass by pass": scipy_passes,
+    "CPU SciPy folded": scipy_folded,
+    "CPU NumPy pass by pass": numpy_passes,
+    "CPU NumPy folded": numpy_folded,
+    "CPU SciPy oaconvolve": scipy_fft,
+}
