@@ -65,30 +65,38 @@ class Cloud:
     dtype: str = "float32"
     weighted: bool = False
     seed: int = 0
+    softening: float = SOFTENING
+    offset: float = 0.0  # of the cube from the origin, along each axis
 
     @cached_property
     def state(self) -> np.ndarray:
-        return np.random.default_rng(self.seed).uniform(-1, 1, (2, self.n, 3)).astype(self.dtype)
+        state = np.random.default_rng(self.seed).uniform(-1, 1, (2, self.n, 3))
+        state[0] += self.offset
+        return state.astype(self.dtype)
 
     @cached_property
     def masses(self) -> np.ndarray | None:
         masses = np.random.default_rng(self.seed + 1).uniform(0.1, 1.9, self.n)
         return masses.astype(self.dtype) if self.weighted else None
 
+    @property
+    def ceiling(self) -> str:
+        return self.dtype.replace("float", "fp")
+
     def demand(self, *, paired: bool) -> dict[str, float]:
         itemsize = np.dtype(self.dtype).itemsize
         each = model.instructions(itemsize, self.weighted, paired=paired)
-        return {f"fp{8 * itemsize}": each * self.n**2}
+        return {self.ceiling: each * self.n**2}
 
 
 @lru_cache(32)
 def answer(p: Cloud) -> np.ndarray:
     """By NumPy or, where that is too slow, by CUDA C in float64 once it has matched a sample."""
     x, masses = p.state[0].astype(np.float64), p.masses
-    by_numpy = partial(reference.accelerations, x, 1.0 if masses is None else masses, SOFTENING)
+    by_numpy = partial(reference.accelerations, x, 1.0 if masses is None else masses, p.softening)
     if p.n <= REFERENCE_BODIES or not gpu.available():
         return by_numpy()
-    whole, some = gpu.to_host(peers.cuda_c(x, masses, SOFTENING)()), [0, p.n // 3, p.n - 1]
+    whole, some = gpu.to_host(peers.cuda_c(x, masses, p.softening)()), [0, p.n // 3, p.n - 1]
     np.testing.assert_allclose(whole[some], by_numpy(bodies=some), atol=1e-11 * abs(whole).max())
     return whole
 
@@ -136,15 +144,23 @@ def _cuda_c(case: Case) -> Trial:
     return Trial(peers.cuda_c(p.state[0], p.masses, SOFTENING), demand=p.demand(paired=False))
 
 
-def _jax(name: str, backend: str, form: Callable[[float], Any]) -> Variant:
+def jitted(form: Callable[..., Any], backend: str, dtype: str) -> Any:
+    """A JAX function that runs on this back end, wherever its arguments are."""
+    device = bench.jax_on(backend, x64=dtype == "float64")
+    import jax
+
+    return jax.jit(form, in_shardings=jax.sharding.SingleDeviceSharding(device))
+
+
+def _jax(name: str, backend: str, form: Callable[..., Any]) -> Variant:
     def prepare(case: Case) -> Trial:
-        device = bench.jax_on(backend, x64=case.problem.dtype == "float64")
+        pull = jitted(partial(form, SOFTENING), backend, case.problem.dtype)
         import jax
 
-        x, latest = jax.device_put(case.problem.state[0], device), [None]
+        x, latest = jax.device_put(case.problem.state[0], jax.devices(backend)[0]), [None]
 
         def run() -> None:
-            latest[0] = form(SOFTENING)(x).block_until_ready()
+            latest[0] = pull(x).block_until_ready()
 
         return Trial(run, lambda: np.array(latest[0]))
 
@@ -152,13 +168,8 @@ def _jax(name: str, backend: str, form: Callable[[float], Any]) -> Variant:
 
 
 def _rebound(case: Case) -> Trial:
-    """A step of length zero: one direct sum, and nobody moves."""
     p = case.problem
-    system = peers.rebound_system(p.state[0], p.state[1], np.ones(p.n), SOFTENING)
-    system.dt = 0
-    return Trial(
-        lambda: system.steps(1), lambda: np.array([(b.ax, b.ay, b.az) for b in system.particles])
-    )
+    return Trial(partial(peers.Rebound(p.n, SOFTENING).accelerations, p.state[0], None))
 
 
 def stepping(n: int = 1024, steps: int = 2000, seed: int = 0) -> Case:

@@ -25,9 +25,11 @@ def energy(
     """Kinetic plus potential energy."""
     x, v = np.asarray(positions, np.float64), np.asarray(velocities, np.float64)
     m = np.broadcast_to(np.asarray(masses, np.float64), len(x))
-    i, j = np.triu_indices(len(x), 1)
-    r = np.sqrt(((x[i] - x[j]) ** 2).sum(axis=1) + softening**2)
-    return float((m * (v * v).sum(axis=1)).sum() / 2 - G * (m[i] * m[j] / r).sum())
+    total = (m * (v * v).sum(axis=1)).sum() / 2
+    for i in range(len(x)):
+        r = np.sqrt(((x[:i] - x[i]) ** 2).sum(axis=1) + softening**2)
+        total -= G * m[i] * (m[:i] / r).sum()
+    return float(total)
 
 
 def leapfrog(

@@ -59,15 +59,15 @@ def test_the_cpu_peers(dtype, module):
     pytest.importorskip(module)
     case = forces(Cloud(130, dtype))
     trial = experiment.CPU_PEERS[dtype].prepare(case)
-    trial.run()
-    check(module, trial.output(), case)
+    found = trial.run()
+    check(module, trial.output() if trial.output else found, case)
 
 
 def test_the_batched_jax_peer(monkeypatch):
     pytest.importorskip("jax")
     monkeypatch.setattr(peers, "JAX_BATCH", 3000)
     case = forces(Cloud(131))
-    check("JAX", np.array(peers.jax_broadcast(experiment.SOFTENING)(case.problem.state[0])), case)
+    check("JAX", np.array(peers.jax_broadcast(experiment.SOFTENING, case.problem.state[0])), case)
 
 
 def test_the_solver_is_held_to_the_tighter_tolerance():

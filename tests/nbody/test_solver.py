@@ -141,12 +141,10 @@ def test_short_drifts_far_from_the_origin_are_not_rounded_away(backend):
 def test_agreement_with_rebound(backend):
     pytest.importorskip("rebound")
     x, v, masses = systems.plummer(50)
-    system = peers.rebound_system(x, v, masses, 0.05)
-    system.dt = 1e-4
-    system.steps(5000)
+    theirs = peers.Rebound(50, 0.05).leapfrog(x, v, masses, peers.Schedule(1e-4, 5000))
     ours = nbody.simulate(x, v, masses, dt=1e-4, steps=5000, softening=0.05, backend=backend)
-    # REBOUND drifts first, so the two differ by terms in dt².
-    assert abs(ours.positions - [body.xyz for body in system.particles]).max() < 1e-6
+    assert abs(ours.positions - theirs[0]).max() < 1e-12
+    assert abs(ours.velocities - theirs[1]).max() < 1e-12
 
 
 @backends
