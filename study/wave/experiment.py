@@ -11,7 +11,7 @@ import numpy as np
 from study import bench, checks, gpu, wave
 from study.bench import Case, Trial, Variant
 from study.bench.cases import Role
-from study.wave import cuda, peers, reference
+from study.wave import peers, reference
 from study.wave.model import Basin
 from study.wave.steady import SteadyWave
 
@@ -98,12 +98,15 @@ def replay(
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """White noise, so that every mode counts, on a grid of one metre above the log's depth."""
+    """White noise, so that every mode counts, on a grid of one metre, down to the log's depth."""
 
     shape: tuple[int, ...]
     dtype: str
     even: bool
     seed: int
+    depth: float = DEPTH
+    cutoff: float | None = None
+    on_host: bool = False  # whether a GPU is given NumPy, and must return it
 
     @cached_property
     def rate(self) -> np.ndarray:
@@ -116,7 +119,7 @@ class Problem:
 
     @property
     def basin(self) -> Basin:
-        return Basin(self.shape[1], self.shape[2], 1.0, 1.0, DEPTH)
+        return Basin(self.shape[1], self.shape[2], 1.0, 1.0, self.depth, self.cutoff or math.inf)
 
     def tolerance(self) -> float:
         """A wider plane holds longer waves, and so a larger potential. It is largest at z = 0."""
@@ -127,10 +130,22 @@ class Problem:
         """By NumPy; where that is too slow, by a float64 peer that the tests check against it."""
         rate, z = self.rate.astype(float), self.z.astype(float)
         if math.prod(self.shape) <= REFERENCE_POINTS:
-            return reference.potential(rate, (1, 1), DEPTH, z)
+            return reference.potential(rate, (1, 1), self.depth, z, self.basin.cutoff)
         if backend == "cpu":
             return peers.scipy_pipeline(self.basin, z)(rate)
         return peers.cupy_pipeline(self.basin, z)(gpu.to_device(rate))
+
+    def case(self, name: str, backend: str) -> Case:
+        axes: dict[str, Any] = dict(zip(("nz", "nx", "ny"), self.shape, strict=True))
+        axes |= {"dtype": self.dtype, "spacing": "even" if self.even else "uneven"}
+        answer = partial(self.answer, backend)
+        return Case(name, axes, self, answer, self.tolerance(), math.prod(self.shape), "points")
+
+    def demand(self, trips: float) -> dict[str, float]:
+        """What a GPU moves, if the output's worth makes so many trips through its memory."""
+        size = len(self.z) * self.rate.nbytes
+        moved = {"copy": trips * size} if trips and size > 3 * gpu.current_device().l2 else {}
+        return moved | ({"download": size} if self.on_host else {})
 
 
 def sweep(
@@ -138,43 +153,41 @@ def sweep(
 ) -> Iterator[Case]:
     """A case for each (nz, nx, ny). Those named "cpu" are for the CPU."""
     for shape in shapes:
-        p, axes = (
-            Problem(shape, dtype, even, seed),
-            dict(zip(("nz", "nx", "ny"), shape, strict=True)),
-        )
-        labels = axes | {"dtype": dtype, "spacing": "even" if even else "uneven"}
-        answer = partial(p.answer, "cpu" if name == "cpu" else "cuda")
-        yield Case(name, labels, p, answer, p.tolerance(), math.prod(shape), "points")
+        yield Problem(shape, dtype, even, seed).case(name, "cpu" if name == "cpu" else "cuda")
 
 
 def pipeline(
-    name: str, build: Callable[..., Any], role: Role = "yours", backend: str = "cuda"
+    name: str,
+    build: Callable[..., Any],
+    role: Role = "yours",
+    backend: str = "cuda",
+    trips: int = 0,
 ) -> Variant:
     """A variant made of ``build(basin, z)``, which returns a function from ∂ζ/∂t to φ."""
 
     def prepare(case: Case) -> Trial:
         p = case.problem
-        rate = gpu.to_device(p.rate) if backend == "cuda" else p.rate
-        return Trial(partial(build(p.basin, p.z), rate))
+        solve = build(p.basin, p.z)
+        if backend == "cpu":
+            return Trial(partial(solve, p.rate))
+        if p.on_host:
+            return Trial(lambda: solve(gpu.xp().asarray(p.rate)).get(), demand=p.demand(trips))
+        return Trial(partial(solve, gpu.to_device(p.rate)), demand=p.demand(trips))
 
     return Variant(name, prepare, role, backend)
 
 
 def solver(name: str, backend: str, variant: str | None = None) -> Variant:
-    """The whole public call, with its checks, on a surface that is already in place."""
+    """The whole public call, with its checks."""
 
     def prepare(case: Case) -> Trial:
         p = case.problem
-        rate = gpu.to_device(p.rate) if backend == "cuda" else p.rate
-        options = {"spacing": 1.0, "depth": DEPTH, "z": p.z, "backend": backend, "variant": variant}
-        trial = Trial(partial(wave.potential, rate, **options))
+        rate = p.rate if backend == "cpu" or p.on_host else gpu.to_device(p.rate)
+        box = {"spacing": 1.0, "depth": p.depth, "z": p.z, "cutoff": p.cutoff}
+        run = partial(wave.potential, rate, **box, backend=backend, variant=variant)
         if backend == "cpu":
-            return trial
-        size, plan = len(p.z) * rate.nbytes, cuda.plan_for(p.basin, len(p.z), rate.dtype, variant)
-        # One sweep writes the output, and a second reads and writes it. cuFFT's count is unknown.
-        if plan.sweeps and size > 3 * gpu.current_device().l2:
-            return dataclasses.replace(trial, demand={"copy": (2 * len(plan.sweeps) - 1) * size})
-        return trial
+            return Trial(run)
+        return Trial(run, demand=p.demand(0))
 
     return Variant(name, prepare, "ours", backend)
 
@@ -196,7 +209,7 @@ def _graph(case: Case) -> Trial:
 OURS = [solver("potential, by cuFFT", "cuda", "cufft"), solver("potential", "cuda")]
 PEERS = [
     pipeline("CuPy", partial(peers.cupy_pipeline, tuned=False), "peer"),
-    pipeline("CuPy, tuned", peers.cupy_pipeline, "peer"),
+    pipeline("CuPy, tuned", peers.cupy_pipeline, "peer", trips=5),  # the window, and two passes
     Variant("JAX", _jax, "peer"),
 ]
 GRAPH = Variant("CuPy graph, fixed arrays", _graph, "peer")

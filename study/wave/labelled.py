@@ -17,6 +17,7 @@ from study.wave.rates import rms
 from study.wave.solver import check_backend, check_cutoff, check_depth, check_growth, check_levels
 
 CUTOFFS = (4.2, 3.0, 2.1, 1.5, 1.05, 0.75)  # those tried, times the highest crest or deepest trough
+DENSITY = 1025.0  # kg/m³, of sea water
 MOST_ORDER = 20
 WORST_RATE = 0.1  # a frame whose ∂ζ/∂t is less sure than this is masked
 WORST_RESIDUAL = 0.5  # and so is one whose expansion misses the boundary condition by more
@@ -116,7 +117,7 @@ def kinematics(
     frames: Any = None,
     rate: Any = None,
     variable: str | None = None,
-    density: float = 1025.0,
+    density: float = DENSITY,
     gravity: float = GRAVITY,
     progress: bool = True,
     backend: str = "auto",

@@ -1,4 +1,4 @@
-"""The same job in CuPy, JAX and SciPy.
+"""The job of ``potential`` in CuPy, JAX and SciPy.
 
 Each peer prepares whatever does not depend on the surface beforehand, and checks nothing.
 """
@@ -22,7 +22,7 @@ def _tables(basin: Basin) -> tuple[np.ndarray, np.ndarray]:
     k[0, 0] = 1
     gain = -1 / (k * np.expm1(-2 * k * basin.depth) * basin.nx * basin.ny)
     gain[0, 0] = 0
-    return k, gain
+    return np.minimum(k, basin.cutoff), gain * (k <= basin.cutoff)
 
 
 def _window(xp: Any, basin: Basin, k: Any, gain: Any, z: Any) -> Any:
