@@ -64,10 +64,8 @@ class Prepared:
         start = loaded.starter(grid, block, self.shared, self.together)
         parameters, stream = launching.Parameters(fields), xp().cuda.get_current_stream
         parameters.layout.pack_into(parameters.buffer, 0, *fields)
-        word, end = (
-            partial(ctypes.c_int64.from_buffer, parameters.buffer),
-            first_count * ARRAY_BYTES,
-        )
+        word = partial(ctypes.c_int64.from_buffer, parameters.buffer)
+        end = first_count * ARRAY_BYTES
         addresses = list(enumerate(map(word, range(DATA_OFFSET, end, ARRAY_BYTES))))
         counts = [(first_count + k, word(end + 8 * k)) for k in range(self.counts)]
 
