@@ -3,16 +3,21 @@
 import math
 import numbers
 from collections.abc import Collection
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from study.gpu.arrays import Array, namespace
 
+# The built-in types come first, because testing for an abstract one takes a microsecond.
+WHOLE, REAL = (int, numbers.Integral), (float, int, numbers.Real)
+FLOATS = {each: each for each in map(np.dtype, "fd")}
+
 
 def integer(name: str, value: Any, least: int) -> int:
     """A whole number, no smaller than ``least``."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, WHOLE):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
@@ -21,7 +26,7 @@ def integer(name: str, value: Any, least: int) -> int:
 
 def real(name: str, value: Any, *, least: float = -math.inf, above: float = -math.inf) -> float:
     """A finite real number within the bounds."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, REAL):
         raise TypeError(f"{name} must be a real number, not {value!r}")
     number = float(value)
     if not math.isfinite(number):
@@ -42,21 +47,26 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
 def float_dtype(dtype: Any) -> np.dtype[Any]:
     """float32 or float64."""
     try:
-        if dtype is not None and np.dtype(dtype) in (np.float32, np.float64):
-            return np.dtype(dtype)
-    except TypeError:
+        if dtype is not None:
+            return FLOATS[np.dtype(dtype)]
+    except (KeyError, TypeError):
         pass
     raise TypeError(f"dtype must be float32 or float64, not {dtype!r}")
 
 
-def array(name: str, value: Any, *, ndim: int | None = None, kinds: str = "biuf") -> Array:
-    """A NumPy or CuPy array, left where it is, whose dtype is of one of NumPy's ``kinds``."""
+def _converted(name: str, value: Any, module: ModuleType) -> Array:
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked values; fill them first")
     try:
-        result = namespace(value).asarray(value)
+        return module.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array") from error
+
+
+def array(name: str, value: Any, *, ndim: int | None = None, kinds: str = "biuf") -> Array:
+    """A NumPy or CuPy array, left where it is, whose dtype is of one of NumPy's ``kinds``."""
+    module = namespace(value)
+    result = value if type(value) is module.ndarray else _converted(name, value, module)
     if result.dtype.kind not in kinds:
         wanted = "numbers" if "c" in kinds else "real numbers" if "f" in kinds else "integers"
         raise TypeError(f"{name} must hold {wanted}, not {result.dtype}")

@@ -1,8 +1,9 @@
 """Measures an experiment's draws: each public call beside its peers, cold and warm."""
 
+import contextlib
 import dataclasses
 import tracemalloc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -32,19 +33,27 @@ def axes(draw: Draw) -> dict[str, str]:
     return job | {"on": PLACES[backend], "arrays": arrays, "dtype": dtype}
 
 
-def _pooled() -> int:
-    """Bytes that CuPy's pool holds. It keeps what is freed, so this is a high-water mark."""
-    return gpu.xp().get_default_memory_pool().total_bytes()
+@contextlib.contextmanager
+def _fresh_pool() -> Iterator[Callable[[], int]]:
+    """Yields the size of a new pool for all threads. It keeps what is freed, so that is a peak."""
+    cuda = gpu.xp().cuda
+    gpu.xp().get_default_memory_pool().free_all_blocks()
+    pool, usual = cuda.MemoryPool(), cuda.get_allocator()
+    cuda.set_allocator(pool.malloc)
+    try:
+        yield pool.total_bytes
+    finally:
+        cuda.set_allocator(usual)
+        pool.free_all_blocks()
 
 
 def costs(job: Job, on_gpu: bool) -> dict[str, tuple[float, str]]:
     """The first call's time, as if no kernel had been compiled yet, and peak memory."""
     trial = job.ours.prepare(job.case)
-    if on_gpu:
-        gpu.xp().get_default_memory_pool().free_all_blocks()
-    held, kernels = _pooled() if on_gpu else 0, launching.ledger()
-    seconds = timing.once(trial.run, trial.reset)[0] + launching.seconds_spared(kernels)
-    device = _pooled() - held if on_gpu else 0
+    kernels = launching.ledger()
+    with _fresh_pool() if on_gpu else contextlib.nullcontext(lambda: 0) as pooled:
+        seconds = timing.once(trial.run, trial.reset)[0] + launching.seconds_spared(kernels)
+        device = pooled()
     tracemalloc.start()  # only now, or it would slow the compiler and count its memory
     try:
         timing.once(trial.run, trial.reset)
