@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba.extending import register_jitable
 
 from study.gpu.maths import fma
@@ -15,6 +16,30 @@ class Samples(NamedTuple):
     rows: Any
     cols: Any
     stamps: Any
+
+
+class Sizes(NamedTuple):
+    """All that a back end needs to know of a call, to plan it."""
+
+    samples: int
+    shape: tuple[int, int]  # of the image
+    stamps: int
+    size: int  # of a stamp
+    dtype: np.dtype[Any]  # of the values, the image and the table
+    index: np.dtype[Any]  # of the samples: int32 or int64
+
+    @property
+    def last(self) -> tuple[int, int, int]:
+        """The largest row, column and stamp number that a sample may have."""
+        return self.shape[0] - self.size, self.shape[1] - self.size, self.stamps - 1
+
+    @property
+    def pixels(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def points(self) -> int:
+        return self.samples * self.size**2
 
 
 @register_jitable

@@ -1,16 +1,22 @@
 """The public functions: check the arguments, choose a back end, and return the result."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from study import checks, gpu
 from study.askap import cpu, cuda
-from study.askap.model import Samples
-from study.gpu.arrays import Array
+from study.askap.model import Samples, Sizes
+from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
+from study.gpu.parcel import receive, send
+from study.gpu.routes import Route, Routes
+from study.gpu.transfer import device_count
 
 LARGEST = 2**31 - 1  # samples, stamps or pixels
+Shape = tuple[int, int]
+_routes = Routes()
 
 
 def _table(table: Any, shape: tuple[int, ...]) -> Array:
@@ -27,6 +33,8 @@ def _shape(shape: Any) -> tuple[int, int]:
         height, width = shape
     except (TypeError, ValueError):
         raise ValueError(f"shape must be (height, width), not {shape!r}") from None
+    if type(height) is type(width) is int and height > 0 < width:
+        return height, width
     return checks.integer("shape", height, 1), checks.integer("shape", width, 1)
 
 
@@ -41,10 +49,10 @@ def _require_equal_lengths(**arrays: Array) -> None:
         raise ValueError(f"every sample needs one of each, but the lengths differ: {lengths}")
 
 
-def _require_within(samples: Samples, last: tuple[int, int, int]) -> None:
+def _require_within(samples: Sequence[Array], last: tuple[int, int, int]) -> None:
     """Raise for the first row, column or stamp number that is out of range."""
     for name, indices, most in zip(Samples._fields, samples, last, strict=True):
-        if len(indices) and (int(indices.min()) < 0 or int(indices.max()) > most):
+        if int(indices.min()) < 0 or int(indices.max()) > most:
             i = int(((indices < 0) | (indices.astype(np.uint64) > most)).argmax())
             fault = "is not in the table" if name == "stamps" else "puts a stamp outside the image"
             raise ValueError(
@@ -52,34 +60,79 @@ def _require_within(samples: Samples, last: tuple[int, int, int]) -> None:
             )
 
 
-def _prepare(
-    data: Array, samples: Samples, table: Array, shape: tuple[int, int], backend: str, variant: Any
-) -> tuple[Any, Array, Samples, Array]:
-    """The back end's module, and the checked inputs where it needs them, in a common precision."""
-    backend, size = gpu.choose_backend(backend), table.shape[1]
-    module, move = (cuda, gpu.to_device) if backend == "cuda" else (cpu, gpu.to_host)
-    if variant is not None:
-        checks.choice("variant", variant, module.VARIANTS)
+def _checked(given: Sequence[Any], shape: Shape | None) -> tuple[Array, ...]:
+    """The five inputs as arrays. ``shape`` is None for degridding."""
+    data, *indices, table = given
+    data = checks.array("values" if shape else "image", data, ndim=1 if shape else 2, kinds="biufc")
+    samples = Samples(*map(_indices, Samples._fields, indices))
+    _require_equal_lengths(**({"values": data} if shape else {}), **samples._asdict())
+    return data, *samples, _table(table, shape or data.shape)
+
+
+def _sizes(inputs: Sequence[Array], shape: Shape | None) -> Sizes:
+    data, *samples, table = inputs
     single = np.result_type(data.dtype, table.dtype, np.complex64) == np.complex64
     dtype = np.dtype(np.complex64 if single else np.complex128)
+    narrow = all(np.can_cast(each.dtype, np.int32) for each in samples)
+    index = np.dtype(np.int32 if narrow else np.int64)
+    return Sizes(len(samples[0]), shape or data.shape, *table.shape[:2], dtype, index)
 
-    count, pixels, gridding = len(samples.rows), math.prod(shape), data.ndim == 1
-    items = pixels if gridding else count
-    for each in (data, table):
-        in_place = gpu.is_device_array(each) == (backend == "cuda") and each.flags.c_contiguous
-        items += 0 if in_place and each.dtype == dtype else each.size
-    gpu.require_memory(items * dtype.itemsize + module.workspace(count, size, gridding), backend)
-    for name, amount in (("rows", count), ("table", len(table)), ("the image", pixels)):
+
+def _route(inputs: Sequence[Array], shape: Shape | None, backend: str, variant: Any) -> Route:
+    """The way from arrays of these shapes, types and places to their result."""
+    sizes, on_gpu = _sizes(inputs, shape), backend == "cuda"
+    module, output = cuda if on_gpu else cpu, shape or (sizes.samples,)
+    if variant is not None:
+        checks.choice("variant", variant, module.VARIANTS)
+    dtypes = sizes.dtype, *3 * [sizes.index], sizes.dtype
+    copied = sum(
+        each.size * dtype.itemsize
+        for each, dtype in zip(inputs, dtypes, strict=True)
+        if gpu.is_device_array(each) != on_gpu or each.dtype != dtype or not each.flags.c_contiguous
+    )
+    needed = copied + math.prod(output) * sizes.dtype.itemsize
+    gpu.require_memory(needed, backend)
+    for name, amount in (
+        ("rows", sizes.samples),
+        ("table", sizes.stamps),
+        ("the image", sizes.pixels),
+    ):
         if amount > LARGEST:
             raise ValueError(f"{name} is too large: it has {amount:,} entries, over {LARGEST:,}")
+    if not sizes.samples:
+        return lambda inputs: gpu.namespace(inputs[0]).zeros(output, sizes.dtype)
 
-    last = (shape[0] - size, shape[1] - size, len(table) - 1)
-    on_device = backend == "cuda" and count and all(map(gpu.is_device_array, samples))
-    packed = cuda.pack(samples, last) if on_device else None
-    if packed is None:
-        _require_within(samples, last)
-        packed = Samples(*(move(each, np.int32) for each in samples))
-    return module, move(data, dtype), packed, move(table, dtype)
+    solve, workspace = module.solver(sizes, bool(shape), variant)
+    needed, elsewhere = needed + workspace, gpu.is_device_array(inputs[0]) != on_gpu
+    test_first = on_gpu and not any(map(gpu.is_device_array, inputs[1:4]))
+    move = copied or (on_gpu and device_count() > 1)
+
+    def follow(inputs: Sequence[Array]) -> Array:
+        if needed > NEGLIGIBLE_BYTES:
+            gpu.require_memory(needed, backend)
+        if test_first:
+            _require_within(inputs[1:4], sizes.last)
+        if not move:
+            result = solve(inputs)
+        else:
+            result = solve(send(inputs, dtypes) if on_gpu else (*map(gpu.to_host, inputs, dtypes),))
+        if result is None:
+            _require_within(inputs[1:4], sizes.last)
+        return result if not elsewhere else receive(result) if on_gpu else gpu.to_device(result)
+
+    return follow
+
+
+def _solve(given: tuple[Any, ...], shape: Shape | None, backend: str, variant: Any) -> Array:
+    """Arrays like those of an earlier call need no checks but of their indices."""
+    if route := _routes.find(given, backend, variant, shape):
+        return route(given)
+    inputs = _checked(given, shape)
+    route = _routes.find(inputs, backend, variant, shape)
+    if not route:
+        route = _route(inputs, shape, gpu.choose_backend(backend), variant)
+        _routes.keep(route, inputs, backend, variant, shape)
+    return route(inputs)
 
 
 def grid(
@@ -98,11 +151,7 @@ def grid(
     ``table`` has shape (S, K, K), and a stamp's top-left corner goes at ``(rows[i], cols[i])``.
     The image is on the GPU if ``values`` is. The same call on the same machine gives the same bits.
     """
-    values, shape = checks.array("values", values, ndim=1, kinds="biufc"), _shape(shape)
-    samples = Samples(*map(_indices, Samples._fields, (rows, cols, stamps)))
-    _require_equal_lengths(values=values, **samples._asdict())
-    module, *inputs = _prepare(values, samples, _table(table, shape), shape, backend, variant)
-    return gpu.like(module.grid(*inputs, shape, variant), values)
+    return _solve((values, rows, cols, stamps, table), _shape(shape), backend, variant)
 
 
 def degrid(
@@ -119,9 +168,4 @@ def degrid(
 
     This is the transpose of ``grid``. The values are on the GPU if ``image`` is.
     """
-    image = checks.array("image", image, ndim=2, kinds="biufc")
-    samples = Samples(*map(_indices, Samples._fields, (rows, cols, stamps)))
-    _require_equal_lengths(**samples._asdict())
-    table = _table(table, image.shape)
-    module, *inputs = _prepare(image, samples, table, image.shape, backend, variant)
-    return gpu.like(module.degrid(*inputs, variant), image)
+    return _solve((image, rows, cols, stamps, table), None, backend, variant)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numba import cuda, int64, uint32
+from numba import cuda, int32, uint32
 
 from study.gpu.jit import SIMULATED, inlined
 from study.gpu.warp import ALL_LANES, WARP, warp_sum
@@ -29,13 +29,27 @@ def from_lane(source: Any, value: Any) -> Any:
 
 
 @inlined
-def reserve(counter: Any, wanted: Any) -> Any:
-    """The first of a lane's ``wanted`` slots in a shared list. One atomic serves a full warp."""
-    total, start = int64(wanted), int64(0)
+def alike(value: Any) -> Any:
+    """A bit for each lane of a full warp, set where it has the same int32 as this one."""
+    if SIMULATED:
+        votes = 0
+        for lane in range(WARP):
+            votes |= int(from_lane(lane, value) == value) << lane
+        return uint32(votes)
+    return uint32(cuda.match_any_sync(ALL_LANES, value))
+
+
+@inlined
+def rank(votes: Any) -> Any:
+    """How many of the lanes below this one are set."""
+    return cuda.popc(uint32(votes & ((1 << cuda.laneid) - 1)))
+
+
+@inlined
+def running_sum(value: Any) -> Any:
+    """The sum of an int32 over this lane and those below it, in a full warp."""
     for distance in (1, 2, 4, 8, 16):
-        earlier = cuda.shfl_up_sync(ALL_LANES, total, distance)
+        earlier = cuda.shfl_up_sync(ALL_LANES, value, distance)
         if cuda.laneid >= distance:
-            total += earlier
-    if cuda.laneid == WARP - 1:
-        start = cuda.atomic.add(counter, 0, total)
-    return from_lane(WARP - 1, start) + total - wanted
+            value = int32(value + earlier)
+    return value

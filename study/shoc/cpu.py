@@ -1,59 +1,143 @@
-"""The solvers on the CPU: SciPy's FFT, and MD5 with a key in each lane of the vector unit."""
+"""The solvers on the CPU, in loops that the compiler spreads over the lanes of the vector unit."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numba
 import numpy as np
 
+from study import gpu
+from study.gpu.arrays import Array
+from study.gpu.division import divisor
+from study.gpu.fft import forward, multiply, roots
 from study.gpu.maths import prefer_wide_vectors
-from study.shoc.model import NOT_FOUND, Space, hashes_to, heads_of, may_meet, rewind, speller
+from study.gpu.octets import Square, on_octets, transposed
+from study.gpu.transfer import in_threads
+from study.shoc import model
+from study.shoc.kernels.fft import POINTS
+from study.shoc.model import NOT_FOUND, Space, advancer, hashes_to, heads_of, may_meet, rewind
 
-KEYS_WORTH_A_THREAD = 1 << 18
+ROWS_WORTH_A_THREAD, KEYS_WORTH_A_THREAD = 256, 1 << 18
+KEYS_AT_ONCE = 1024  # between looks for a match
 
 
-def transform(source: np.ndarray) -> np.ndarray:
+def _shares(count: int, least: int) -> list[tuple[int, int]]:
+    """A start and a stop for each thread that is worth waking."""
+    parts = min(numba.get_num_threads(), count // least) if count >= 2 * least else 1
+    return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+# As on the GPU, 512 = 8 × 8 × 8. An octet's lanes hold the lowest digit of the input's index in the
+# first pass, and of the output's in the others.
+
+
+@on_octets
+def _first_pass(i: Any, source: Square, twiddles: Square, work: Square) -> None:
+    work.store(i, transposed(multiply(forward(source.load(i)), twiddles.load(i))), row=True)
+
+
+@on_octets
+def _second_pass(i: Any, twiddles: Square, work: Square) -> None:
+    work.store(i, multiply(forward(work.load(i)), twiddles.load(i)))
+
+
+@on_octets
+def _third_pass(i: Any, work: Square, target: Square) -> None:
+    target.store(i, forward(work.load(i, row=True)))
+
+
+@numba.njit(nogil=True)
+def radix8(source: Any, target: Any, twiddles: Any, start: int, stop: int) -> None:
+    prefer_wide_vectors()
+    work, outer, inner = np.empty(2 * POINTS, twiddles.dtype), twiddles[0], twiddles[1]
+    for row in range(start, stop):
+        x, y = source[row], target[row]
+        for i in range(8):
+            _first_pass(i, x, outer, work)
+        for i in range(8):
+            _second_pass(i, inner, work)
+        for i in range(8):
+            _third_pass(i, work, y)
+
+
+@cache
+def _twiddles(dtype: Any) -> np.ndarray:
+    """Those of the first two passes, as squares of reals."""
+    k, i, lane = np.indices((8, 8, 8))
+    powers = roots(POINTS, dtype)[[k * (8 * i + lane), 8 * k * i]]
+    return np.stack([powers.real, powers.imag], axis=-2).reshape(2, -1)
+
+
+def _by_radix8(twiddles: np.ndarray, x: np.ndarray) -> np.ndarray:
+    result = np.empty(x.shape, x.dtype)
+    arrays = x.reshape(-1, POINTS), result.reshape(-1, POINTS), twiddles
+    if (rows := x.size // POINTS) < 2 * ROWS_WORTH_A_THREAD:
+        radix8(*arrays, 0, rows)
+    else:
+        shares = _shares(rows, ROWS_WORTH_A_THREAD)
+        list(in_threads(lambda share: radix8(*arrays, *share), shares, len(shares)))
+    return result
+
+
+def by_scipy(x: np.ndarray) -> np.ndarray:
     import scipy.fft
 
-    return scipy.fft.fft(source, workers=numba.get_num_threads() if source.size > 1 << 15 else 1)
+    return scipy.fft.fft(x, workers=numba.get_num_threads() if x.size > 1 << 15 else 1)
+
+
+def transformer(like: Array, dtype: Any, variant: str | None) -> Callable[[Array], Array]:
+    """A function that gives the FFTs of arrays like this one, on the side where they are."""
+    transform = by_scipy if variant == "scipy" else partial(_by_radix8, _twiddles(dtype))
+    if like.dtype == dtype and like.flags.c_contiguous and not gpu.is_device_array(like):
+        return transform
+    return lambda x: gpu.like(transform(gpu.to_host(x, dtype)), x)
 
 
 @cache
 def _scanner(early: bool, words: int) -> Callable[..., int]:
-    """A loop that only counts matches is vectorised. Few groups then need a second look."""
-    spell, passes = speller(words), may_meet if early else hashes_to
+    """A loop that only notes the first key to pass is vectorised. Few need a second look."""
+    advance, passes = advancer(words), may_meet if early else hashes_to
 
     @numba.njit(nogil=True)
-    def scan(goal: Any, space: Space, heads: Any, start: int, stop: int) -> int:
+    def scan(goal: Any, heads: Any, message: Any, base: Any, start: int, stop: int) -> int:
         prefer_wide_vectors()
         for group in range(start, stop):
-            message, passed = spell(group * heads.size, space), np.uint32(0)
-            target = rewind(goal, message) if early else goal
-            for k in range(heads.size):
-                passed = np.uint32(passed + np.uint32(passes(target, message, heads[k], None)))
-            if passed:
-                for k in range(heads.size):
-                    if hashes_to(goal, message, heads[k], None):
-                        return group * heads.size + k
+            if group > start:
+                message = advance(message, heads.size, base)
+            target, done = rewind(goal, message) if early else goal, 0
+            while done < heads.size:
+                some = heads[done : done + KEYS_AT_ONCE]
+                first = np.uint32(some.size)
+                for k in range(some.size):
+                    passed = passes(target, message, some[k], None)
+                    first = min(first, np.uint32(k) if passed else np.uint32(KEYS_AT_ONCE))
+                if first < some.size and hashes_to(goal, message, some[first], None):
+                    return group * heads.size + done + first
+                done += min(first + 1, some.size)
         return NOT_FOUND
 
     return scan
 
 
+@lru_cache(64)
+def _start(space: Space, group: int) -> tuple[Any, ...]:
+    heads = heads_of(space)
+    return heads, model.message_of(group * heads.size, space), divisor(space.values_per_byte)
+
+
 def search(variant: str, goal: Any, space: Space, groups: range) -> int:
     """The index of the first match in some groups of keys, or NOT_FOUND."""
-    heads = heads_of(space)
-    scan = partial(_scanner(variant == "early", space.words), goal, space, heads)
-    parts = min(numba.get_num_threads(), len(groups) * heads.size // KEYS_WORTH_A_THREAD)
-    if parts <= 1:
-        return scan(groups.start, groups.stop)
-    edges = [groups.start + len(groups) * part // parts for part in range(parts + 1)]
-    with ThreadPoolExecutor(parts) as pool:
-        return min(pool.map(scan, edges[:-1], edges[1:]))
+    scan = _scanner(variant == "early", space.words)
+
+    def take(share: tuple[int, int]) -> int:
+        start, stop = groups.start + share[0], groups.start + share[1]
+        return scan(goal, *_start(space, start), start, stop)
+
+    shares = _shares(len(groups), KEYS_WORTH_A_THREAD // heads_of(space).size)
+    return min(in_threads(take, shares, len(shares)))
 
 
-def keys_at_once() -> int:
-    """How many keys take some milliseconds."""
-    return numba.get_num_threads() << 20
+def keys_at_first() -> int:
+    """How many keys take about as long as waking threads."""
+    return KEYS_WORTH_A_THREAD

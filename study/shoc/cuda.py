@@ -1,20 +1,29 @@
 """The solvers' launches on the GPU."""
 
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from study import gpu
+from study.gpu import transfer
 from study.gpu.arrays import Array
+from study.gpu.division import divisor
 from study.gpu.fft import roots
-from study.gpu.prepared import Prepared, Slot
-from study.gpu.transfer import PIECE_BYTES, current_queue, download, upload
+from study.gpu.mailbox import Mailboxes
+from study.gpu.mapped import Mapped, mapped
+from study.gpu.prepared import Count, Prepared, Slot
+from study.gpu.transfer import current_queue, finish
 from study.shoc.kernels import fft, md5
-from study.shoc.model import NOT_FOUND, Space, heads_of
+from study.shoc.model import NOT_FOUND, Space, heads_of, message_of
 
+MAPPED_BYTES = 2 << 20  # a kernel reads and writes so few where they are, in the host's memory
 MOST_TURNS = 64  # of a thread's loop: enough to repay its setting up, and few enough to share well
 THREADS_TO_FILL = 2048  # a multiprocessor
+ONE_NUMBER = Slot(1, np.dtype(np.int64))
+_mailboxes = Mailboxes()
+_windows: dict[int, list[Mapped]] = {}  # idle ones, by card
 
 
 def _table(values: np.ndarray) -> Array:
@@ -40,18 +49,60 @@ def plan(like: Array) -> Prepared:
     return _plan(like.size // fft.POINTS, like.dtype, current_queue()[0])
 
 
-def transform(given: Array, dtype: Any) -> Array:
-    """The FFT of each row, on the side where the input is. A copy is transformed in place."""
-    on_device = gpu.is_device_array(given)
-    in_pieces = not on_device and given.size * dtype.itemsize > PIECE_BYTES
-    source = upload(gpu.to_host(given, dtype)) if in_pieces else gpu.to_device(given, dtype)
-    is_input = gpu.SIMULATED or (on_device and source.data.ptr == given.data.ptr)
-    target = gpu.xp().empty(source.shape, dtype) if is_input else source
-    if source.size:
-        plan(source)(source, target)
-    if on_device:
-        return target
-    return download(target) if in_pieces else gpu.to_host(target)
+def _through_window(rows: int, dtype: Any, card: int, x: np.ndarray, into: np.ndarray) -> None:
+    """Transform a few rows in pinned memory, which the kernel reads and writes across the bus."""
+    try:
+        window = _windows.setdefault(card, []).pop()
+    except IndexError:
+        window = mapped((MAPPED_BYTES,), np.uint8)
+    staged = np.ndarray(x.shape, dtype, window.host)
+    staged[...] = x
+    try:
+        _plan(rows, dtype, card)(window.device, window.device)
+    finally:
+        finish()
+    into[...] = staged
+    _windows[card].append(window)
+
+
+def _from_host(dtype: Any, card: int, x: np.ndarray) -> np.ndarray:
+    """Threads take pieces of a large array, so that copies overlap each other and the kernels."""
+    result, rows, lanes = np.empty(x.shape, dtype), x.size // fft.POINTS, transfer.lane_count()
+    if result.nbytes <= MAPPED_BYTES:
+        _through_window(rows, dtype, card, x, result)
+        return result
+    source, target = x.reshape(rows, -1), result.reshape(rows, -1)
+    step = MAPPED_BYTES // (fft.POINTS * dtype.itemsize)
+
+    def take(turn: int) -> None:
+        with transfer.lane(card):
+            for start in range(turn * step, rows, lanes * step):
+                piece, into = source[start : start + step], target[start : start + step]
+                _through_window(len(piece), dtype, card, piece, into)
+
+    list(transfer.in_threads(take, range(min(lanes, gpu.blocks_for(rows, step))), lanes))
+    return result
+
+
+def transformer(like: Array, dtype: Any) -> Callable[[Array], Array]:
+    """A function that gives the FFTs of arrays like this one, on the side where they are."""
+    card = current_queue()[0]
+    if not gpu.is_device_array(like):
+        return partial(_from_host, dtype, card)
+    queue = _plan(like.size // fft.POINTS, dtype, card)
+    empty, shape = gpu.xp().empty, like.shape
+
+    def as_it_is(x: Array) -> Array:
+        queue(x, result := empty(shape, dtype))
+        return result
+
+    def in_a_copy(x: Array) -> Array:
+        queue(copy := gpu.to_device(x, dtype), copy)
+        return copy
+
+    if like.dtype != dtype or not like.flags.c_contiguous:
+        return in_a_copy
+    return as_it_is if transfer.device_count() == 1 else lambda x: as_it_is(gpu.to_device(x))
 
 
 @lru_cache(16)
@@ -61,31 +112,48 @@ def _heads(space: Space, card: int) -> Array:
     return _table(np.pad(heads, (0, -heads.size % md5.KEYS), "edge"))
 
 
-@lru_cache(64)
 def _team(turns: int, room: int) -> int:
     """Threads for a group: few turns each, enough to fill the card, and little left over."""
     least = max(gpu.blocks_for(turns, MOST_TURNS), min(room, turns))
     return min(range(least, min(2 * least, least + 64)), key=lambda team: -turns % team)
 
 
-def queue_search(variant: str, found: Array, goal: Any, space: Space, groups: range) -> None:
-    """Queue a search of some groups of keys, which lowers ``found[0]`` to a match's index."""
-    heads = _heads(space, current_queue()[0])
-    room = gpu.current_device().multiprocessors * THREADS_TO_FILL
-    team = _team(heads.size // md5.KEYS, room // len(groups))
-    work = md5.Work(groups.start, groups.stop, heads_of(space).size, np.uint32(team))
-    kernel = md5.search(variant == "early", space.words)
-    blocks = gpu.blocks_for(len(groups) * team, md5.THREADS)
-    gpu.launch(kernel, blocks, md5.THREADS, found, goal, space, heads, work, np.uint32(1))
+@lru_cache(64)
+def _launch(early: bool, space: Space, groups: range, card: int, multiprocessors: int) -> Prepared:
+    heads, size = _heads(space, card), heads_of(space).size
+    team = _team(heads.size // md5.KEYS, multiprocessors * THREADS_TO_FILL // len(groups))
+    message, base = message_of(groups.start * size, space), divisor(space.values_per_byte)
+    args = heads, md5.Work(message, base, len(groups), size, divisor(team)), np.uint32(1)
+    kernel, blocks = md5.search(early, space.words), gpu.blocks_for(len(groups) * team, md5.THREADS)
+    return Prepared(kernel, blocks, md5.THREADS, ONE_NUMBER, ONE_NUMBER, *5 * [Count], *args)
+
+
+def queue_search(
+    variant: str, cells: Any, goal: Any, space: Space, groups: range, first: int = 0
+) -> None:
+    """Queue a search of some groups of keys. ``cells`` are the kernel's ``found`` and ``told``."""
+    card, multiprocessors = current_queue()[0], gpu.current_device().multiprocessors
+    _launch(variant == "early", space, groups, card, multiprocessors)(*cells, *goal, first)
 
 
 def search(variant: str, goal: Any, space: Space, groups: range) -> int:
-    """The index of the first match in some groups of keys, or NOT_FOUND."""
-    found = gpu.to_device(np.array([NOT_FOUND]))
-    queue_search(variant, found, goal, space, groups)
-    return int(found.item())
+    """The index of the first match in some groups of keys, or NOT_FOUND.
+
+    Each launch numbers its keys below all of the last one's, so there is nothing to reset.
+    """
+    card, size = current_queue()[0], heads_of(space).size
+    mailbox, keys = _mailboxes.take(card), len(groups) * size
+    told = mailbox.told
+    told[1] = first = int(told[1]) - keys
+    try:
+        queue_search(variant, (mailbox.note, mailbox.slot), goal, space, groups, first)
+    finally:
+        finish()
+    offset = int(told[0]) - first
+    _mailboxes.give_back(card, mailbox)
+    return groups.start * size + offset if offset < keys else NOT_FOUND
 
 
-def keys_at_once() -> int:
-    """How many keys take some tens of milliseconds."""
-    return gpu.current_device().multiprocessors << 25
+def keys_at_first() -> int:
+    """How many keys take about as long as a launch and a wait."""
+    return gpu.current_device().multiprocessors << 15

@@ -14,15 +14,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
+from study.gpu.division import LARGEST_DIVIDEND, Divisor, quotient
 from study.gpu.integers import add, on_words, rotate_left, subtract
 
 LONGEST_KEY = 55  # bytes: the rest of a block holds the end mark and the length
 LENGTH_WORD = 14
 MOST_HEADS = 1 << 16
+LONGEST_STRIDE = LARGEST_DIVIDEND - 255  # keys
 NOT_FOUND = 2**63 - 1
 HASH_STEPS, SEARCH_STEPS = 64, 43
 
 START = (0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476)
+_START = np.array(START, np.uint32)
 SINES = [int(2**32 * abs(math.sin(i + 1))) for i in range(64)]
 SHIFTS = 4 * [7, 12, 17, 22] + 4 * [5, 9, 14, 20] + 4 * [4, 11, 16, 23] + 4 * [6, 10, 15, 21]
 WORDS = [(a * i + b) % 16 for a, b in [(1, 0), (5, 1), (3, 5), (7, 0)] for i in range(16)]
@@ -56,34 +59,42 @@ def heads_of(space: Space) -> np.ndarray:
 
 def goal_of(digest: bytes) -> tuple[Any, ...]:
     """The state after step 63 that gives this digest."""
-    return tuple(np.frombuffer(digest, "<u4") - np.array(START, np.uint32))
+    return tuple(np.frombuffer(digest, "<u4") - _START)
+
+
+def message_of(index: int, space: Space) -> tuple[Any, ...]:
+    """A key's words, with its end mark, and then its length."""
+    length, base = space
+    key = bytes(index // base**j % base for j in range(length)) + b"\x80"
+    return *np.frombuffer(key.ljust(4 * space.words, b"\0"), "<u4"), np.uint32(8 * length)
 
 
 @register_jitable
-def _next_word(index: Any, left: Any, base: Any) -> Any:
-    """Up to four digits of the index, the end mark if the key ends here, and the other digits."""
-    word = 0x80 << 8 * left if 0 <= left < 4 else 0
-    shift = 0
-    while index and shift < 32:
-        rest = np.int64(np.uint64(index) // np.uint64(base))
-        word |= (index - rest * base) << shift
-        index, shift = rest, shift + 8
-    return np.uint32(word), index
+def _add_digits(word: Any, carry: Any, base: Divisor) -> Any:
+    """Add to a word whose bytes are digits. Returns it, and what is carried to the next."""
+    shift = np.uint32(0)
+    while carry and shift < 32:
+        digit = word >> shift & 0xFF
+        total = np.uint32(digit + carry)
+        carry = quotient(total, base)
+        word = np.uint32(word ^ (digit ^ np.uint32(total - carry * base.value)) << shift)
+        shift = np.uint32(shift + 8)
+    return word, carry
 
 
 @cache
-def speller(words: int, done: int = 0) -> Callable[..., Any]:
-    """``spell(index, space)``: the message of a key, with this many words before its length."""
+def advancer(words: int, done: int = 0) -> Callable[..., Any]:
+    """``advance(message, keys, base)``: the message of a later key, at most LONGEST_STRIDE on."""
     if done == words:
-        return register_jitable(lambda index, space: (np.uint32(8 * space.key_bytes),))
-    spell_rest = speller(words, done + 1)
+        return register_jitable(lambda message, keys, base: (message[words],))
+    advance_rest = advancer(words, done + 1)
 
     @register_jitable
-    def spell(index: Any, space: Space) -> Any:
-        word, rest = _next_word(index, space.key_bytes - 4 * done, space.values_per_byte)
-        return (word,) + spell_rest(rest, space)
+    def advance(message: Any, keys: Any, base: Divisor) -> Any:
+        word, carry = _add_digits(message[done], np.uint32(keys), base)
+        return (word,) + advance_rest(message, carry, base)
 
-    return spell
+    return advance
 
 
 def mix(i: int, b: Any, c: Any, d: Any) -> Any:

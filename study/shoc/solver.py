@@ -5,15 +5,41 @@ from typing import Any
 import numpy as np
 
 from study import checks, gpu
-from study.gpu.arrays import Array
+from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
+from study.gpu.routes import Route, Routes
 from study.progress import pieces
 from study.shoc import cpu, cuda
 from study.shoc.kernels.fft import POINTS
-from study.shoc.model import LONGEST_KEY, NOT_FOUND, Space, goal_of, heads_of
+from study.shoc.model import LONGEST_KEY, LONGEST_STRIDE, NOT_FOUND, Space, goal_of, heads_of
 
-FFT_VARIANTS = {"cuda": ("radix8",), "cpu": ("scipy",)}
+FFT_VARIANTS = {"cuda": ("radix8",), "cpu": ("radix8", "scipy")}
 MD5_VARIANTS = ("early", "full")
 DIGEST_BYTES = 16
+_routes = Routes()
+
+
+def _route(like: Array, backend: str, variant: str | None) -> Route:
+    """The way from arrays like this one to their transforms."""
+    if variant is not None:
+        checks.choice("variant", variant, FFT_VARIANTS[backend])
+    if like.shape[-1:] != (POINTS,):
+        raise ValueError(f"x must have {POINTS} values along its last axis, not shape {like.shape}")
+    dtype = np.dtype(np.complex64 if like.dtype.char in "efF" else np.complex128)
+    if not like.size:
+        return lambda x: gpu.namespace(x).empty(x.shape, dtype)
+    on_gpu = backend == "cuda"
+    transform = cuda.transformer(like, dtype) if on_gpu else cpu.transformer(like, dtype, variant)
+    if (needed := like.size * dtype.itemsize) <= NEGLIGIBLE_BYTES:
+        return transform
+    where = backend if gpu.is_device_array(like) else "cpu"
+    if where == "cpu" and not (like.dtype == dtype and like.flags.c_contiguous):
+        needed *= 2
+
+    def if_it_fits(x: Array) -> Array:
+        gpu.require_memory(needed, where)
+        return transform(x)
+
+    return if_it_fits
 
 
 def fft512(x: Any, *, backend: str = "auto", variant: str | None = None) -> Array:
@@ -22,20 +48,12 @@ def fft512(x: Any, *, backend: str = "auto", variant: str | None = None) -> Arra
     As in ``numpy.fft.fft``, the result is not scaled, and is complex64 for float16, float32 and
     complex64 input, and complex128 otherwise.
     """
-    backend, given = gpu.choose_backend(backend), checks.array("x", x, kinds="biufc")
-    if variant is not None:
-        checks.choice("variant", variant, FFT_VARIANTS[backend])
-    if given.shape[-1:] != (POINTS,):
-        raise ValueError(
-            f"x must have {POINTS} values along its last axis, not shape {given.shape}"
-        )
-    dtype = np.dtype(np.complex64 if given.dtype.char in "efF" else np.complex128)
-    if backend == "cpu":
-        as_it_is = given.dtype == dtype and not gpu.is_device_array(given)
-        gpu.require_memory((1 if as_it_is else 2) * given.size * dtype.itemsize, "cpu")
-        return gpu.like(cpu.transform(gpu.to_host(given, dtype)), given)
-    gpu.require_memory(given.size * dtype.itemsize, "cuda")
-    return cuda.transform(given, dtype)
+    if route := _routes.find((x,), backend, variant):
+        return route(x)
+    given = checks.array("x", x, kinds="biufc")
+    route = _route(given, gpu.choose_backend(backend), variant)
+    _routes.keep(route, (given,), backend, variant)
+    return route(given)
 
 
 def _space(key_bytes: Any, values_per_byte: Any) -> Space:
@@ -77,10 +95,15 @@ def md5_search(
     variant = checks.choice("variant", "early" if variant is None else variant, MD5_VARIANTS)
     engine = cuda if gpu.choose_backend(backend) == "cuda" else cpu
     heads, done = heads_of(space).size, 0
-    first = gpu.blocks_for(engine.keys_at_once(), heads) * heads
-    for keys in pieces(space.size, first, show=progress, unit="key"):
-        index = engine.search(variant, goal, space, range(done // heads, (done + keys) // heads))
-        if index != NOT_FOUND:
-            return index
-        done += keys
+    groups, first = space.size // heads, gpu.blocks_for(engine.keys_at_first(), heads)
+    if groups <= first:
+        index = engine.search(variant, goal, space, range(groups))
+        return None if index == NOT_FOUND else index
+    for keys in pieces(space.size, first * heads, show=progress, unit="key"):
+        stop, stride = done + keys // heads, LONGEST_STRIDE // heads
+        for start in range(done, stop, stride):
+            index = engine.search(variant, goal, space, range(start, min(start + stride, stop)))
+            if index != NOT_FOUND:
+                return index
+        done = stop
     return None

@@ -70,7 +70,7 @@ def _md5_job(space: Space, index: int | None, way: Way) -> Job:
 
 def _batches(rng: np.random.Generator, backend: str) -> Iterator[tuple[Kind, int, str, str]]:
     on_gpu = backend == "cuda"
-    home, base = ("CuPy", between(rng, 4e4, 9e4)) if on_gpu else ("NumPy", between(rng, 500, 2000))
+    home, base = ("CuPy", between(rng, 4e4, 9e4)) if on_gpu else ("NumPy", between(rng, 9e3, 12e3))
     yield "tiny", between(rng, 2, 30), home, "complex64"
     yield "skinny", 1, home, "complex128"
     yield "prime", prime(rng, 30, 3e4 if on_gpu else 3e3), home, "complex128"

@@ -3,6 +3,8 @@ import pytest
 
 from study import askap, gpu
 from study.askap import cuda, experiment
+from study.askap.model import Sizes
+from study.askap.plans import gridding
 from study.bench.checking import check
 
 pytestmark = pytest.mark.gpu
@@ -30,7 +32,7 @@ def test_the_same_bits_on_every_run_and_the_cpus_values(inputs, spread):
 
 def test_a_smaller_card(errors):
     with gpu.limited(multiprocessors=2, l2=1 << 18):
-        assert cuda.count_passes(20_000, np.empty((5, 129, 129), np.complex64), 300 * 200) == 3
+        assert gridding.count_passes(Sizes(20_000, (300, 200), 5, 129, np.dtype("c8"), None)) == 3
         assert errors(20_000, 129, (300, 200), backend="cuda").max() < 5e-6
 
 

@@ -3,40 +3,90 @@ import pytest
 from support import notebook
 
 from study import gpu
-from study.askap import cuda, experiment
-from study.askap.model import Samples
+from study.askap import cuda, experiment, solver
+from study.askap.model import Sizes
+from study.askap.plans import degridding, gridding, sorting
 from study.bench.checking import check
+from study.gpu.mailbox import Mailbox, clear
 
 pytestmark = pytest.mark.kernels
 
 
+@pytest.fixture(autouse=True)
+def fresh_plans():
+    """Tests shrink the plans' constants, so that small jobs take the paths of large ones."""
+    solver._routes.clear()
+    yield
+    solver._routes.clear()
+
+
 @pytest.mark.parametrize("variant", cuda.VARIANTS)
 @pytest.mark.parametrize(
-    ("size", "shape", "dtype"), [(1, (3, 2), np.complex64), (17, (35, 67), np.complex128)]
+    ("size", "shape", "dtype"), [(1, (3, 2), np.complex64), (9, (11, 17), np.complex128)]
 )
-def test_solver_kernels(errors, variant, size, shape, dtype):
+def test_small_jobs(errors, variant, size, shape, dtype):
     worst = errors(7, size, shape, dtype=dtype, backend="cuda", variant=variant).max()
     assert worst < (1e-6 if dtype is np.complex64 else 1e-14)
 
 
-def test_crowded_tiles_are_cut_and_batches_share_stamps(errors):
+def test_warps_share_the_samples_of_a_patch(errors):
+    assert errors(37, 2, (3, 9), backend="cuda").max() < 1e-6
+
+
+def test_wide_parts_of_tiles_and_stamps_in_registers(errors, monkeypatch):
+    monkeypatch.setattr(gridding, "WIDEST_IN_SQUARES", 0)
+    monkeypatch.setattr(degridding, "NARROWEST_HELD", 0)
     with gpu.limited(multiprocessors=1):
-        worst = errors(75, 3, (9, 66), stamps=2, spread=4, backend="cuda", variant="sorted").max()
+        worst = errors(5, 17, (66, 19), stamps=2, backend="cuda", variant="sorted").max()
     assert worst < 1e-6
 
 
+@pytest.mark.parametrize("variant", cuda.VARIANTS)
+def test_crowded_tiles_are_cut(errors, monkeypatch, variant):
+    for name, value in {
+        "PATCH_SAMPLES": 0,
+        "LEAST_VISITS": 2,
+        "SPAN": 8,
+        "MERGE_THREADS": 32,
+    }.items():
+        monkeypatch.setattr(gridding, name, value)
+    monkeypatch.setattr(gridding, "PARTS_A_MULTIPROCESSOR", 4)
+    merged = []
+    monkeypatch.setattr(gridding, "clear", lambda queued: merged.append(clear(queued)))
+    with gpu.limited(multiprocessors=1):
+        worst = errors(40, 3, (9, 20), stamps=2, spread=4, backend="cuda", variant=variant).max()
+    assert worst < 1e-6 and merged
+
+
 def test_passes_add_up_even_if_some_have_no_samples(errors, monkeypatch):
-    monkeypatch.setattr(cuda, "count_passes", lambda *_: 4)
+    monkeypatch.setattr(gridding, "count_passes", lambda _: 4)
     assert errors(3, 4, (6, 67), stamps=9, backend="cuda", variant="sorted").max() < 1e-6
 
 
-@pytest.mark.parametrize("bad", [None, (0, 4), (1, -1), (2, 2**32)])
-def test_packing_flags_an_index_out_of_range(bad):
-    given = np.array([[0, 3], [5, 0], [1, 1]])
-    if bad:
-        given[bad[0], 1] = bad[1]
-    packed = cuda.pack(Samples(*gpu.to_device(given)), (3, 5, 1))
-    assert packed is None if bad else [each.tolist() for each in packed] == given.tolist()
+def test_the_sort_is_stable_over_runs_and_digits(monkeypatch):
+    monkeypatch.setattr(sorting, "SHORTEST_RUN", 40)
+    monkeypatch.setattr(sorting, "FEWEST_BINS", 36)
+    given = np.random.default_rng(0).integers([[30], [5], [7]], size=(3, 90))
+    sizes = Sizes(90, (30, 5), 7, 1, np.dtype("c8"), given.dtype)
+    sort = sorting.Sort(sizes, sorting.digits(sizes, (1, 1), (3, 7), 5))
+    (records, *_), _ = sort(list(gpu.to_device(given)), Mailbox().slot)
+    order = np.argsort(given[0] // 3 * 7 + given[2], kind="stable")
+    assert len(sort.rounds) == 2
+    assert records.reshape(-1, 4).T.tolist() == [*given[:, order].tolist(), order.tolist()]
+
+
+@pytest.mark.parametrize("is_grid", [True, False])
+@pytest.mark.parametrize(
+    ("variant", "which", "index", "kind"),
+    [("sorted", 0, 4, "i4"), ("unsorted", 1, -1, "i4"), ("unsorted", 2, 2**32, "i8")],
+)
+def test_the_first_kernel_reports_an_index_out_of_range(is_grid, variant, which, index, kind):
+    samples, sizes = np.array([[0, 3], [5, 0], [1, 1]], kind), (2, (4, 6), 2, 1, np.dtype("c8"))
+    solve, _ = cuda.solver(Sizes(*sizes, samples.dtype), is_grid, variant)
+    data, table = (gpu.xp().ones(shape, "c8") for shape in (2 if is_grid else (4, 6), (2, 1, 1)))
+    assert solve([data, *gpu.to_device(samples), table]).sum() == 2
+    samples[which, 1] = index
+    assert solve([data, *gpu.to_device(samples), table]) is None
 
 
 @pytest.mark.parametrize("rung", [0, 1])

@@ -1,42 +1,58 @@
+import re
+
 import numpy as np
 import pytest
 from support import compiled, notebook
 
-from study.askap import cuda
-from study.askap.kernels import binning, probe, stamps, tiles
-from study.askap.model import Samples
+from study import gpu
+from study.askap.kernels import probe
+from study.askap.model import Samples, Sizes
+from study.askap.plans import degridding, gridding
+from study.gpu.device import SIMULATOR
 
 pytestmark = pytest.mark.ptx
 
-KEYS = np.zeros(1, np.int64)
 SAMPLES = Samples(*np.zeros((3, 1), np.int32))
-LISTS, TILING = tiles.Lists(KEYS, KEYS, 1), binning.Tiling.of((1, 1), (1, 1), 1, 1)
+PRECISIONS = pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 
 
-@pytest.mark.parametrize("real", [np.float32, np.float64])
-def test_the_tile_stays_in_registers_and_needs_no_atomics(real):
-    pairs = np.zeros(2, real)
-    out = tiles.Output(pairs, (1, 1), pairs, 1, False)
-    args = (pairs, SAMPLES, pairs, np.int32(1), LISTS, TILING, out)
-    ptx = compiled(tiles.grid_tiles(*cuda.SHAPES[pairs.nbytes]), *args, float32=real is np.float32)
-    ptx += compiled(tiles.merge, LISTS, TILING, out, float32=real is np.float32)
-    assert ".local" not in ptx and "atom." not in ptx and "red." not in ptx
+@pytest.fixture(autouse=True)
+def some_card(monkeypatch):
+    monkeypatch.setattr(gpu, "current_device", lambda: SIMULATOR)
 
 
-@pytest.mark.parametrize(("real", "size"), [(np.float32, 7), (np.float32, 129), (np.float64, 129)])
-def test_the_stamp_stays_in_registers(real, size):
-    pairs, one = np.zeros(2, real), np.uint32(1)
-    kernel = stamps.degrid_stamps(cuda.points_a_lane(size**2, pairs.nbytes))
-    args = (pairs, one, SAMPLES, pairs, one, (KEYS, 1), pairs)
-    assert ".local" not in compiled(kernel, *args, float32=real is np.float32)
+def sizes(samples, size, dtype="complex64"):
+    return Sizes(samples, (200, 200), 4, size, np.dtype(dtype), np.dtype(np.int32))
 
 
-def test_the_helpers():
-    mixed, floats = (KEYS, SAMPLES.cols, KEYS.astype(np.uint64)), np.zeros(1, np.float32)
-    compiled(binning.pack, mixed, (1, 1, 1), SAMPLES, np.zeros(1, bool), float32=True)
-    compiled(binning.key_by_tile, SAMPLES, 1, TILING, KEYS, KEYS, float32=True)
-    compiled(binning.find_starts, KEYS, TILING.tile, KEYS, float32=True)
-    compiled(binning.key_by_stamp, SAMPLES, 1, 1, KEYS, float32=True)
+def ptx_of(launch, dtype="complex64"):
+    """Every array of a thread must stay in registers, and no real may be added atomically."""
+    arrays = [np.zeros(1, slot.dtype) for slot in launch.slots]
+    ptx = compiled(launch.where[0], *arrays, *launch.args, float32=dtype == "complex64")
+    assert ".local" not in ptx and not re.search(r"(atom|red)\..*\.f(32|64)", ptx)
+    return ptx
+
+
+@PRECISIONS
+def test_gridding(dtype):
+    ptx_of(gridding.plan(sizes(10, 7, dtype), None).launch, dtype)
+    for size in (7, 129):
+        plan = gridding.plan(sizes(10**5, size, dtype), None)
+        ptx_of(plan.passes[0][0], dtype)
+    ptx_of(plan.merge, dtype)
+
+
+@PRECISIONS
+def test_degridding(dtype):
+    launches = [degridding.plan(sizes(10**6, size, dtype), None).launch for size in (7, 50, 129)]
+    for launch in {each.where[0]: each for each in launches}.values():
+        ptx_of(launch, dtype)
+
+
+def test_the_sort_and_the_probe():
+    (one,), floats = gridding.plan(sizes(10, 7), "sorted").sort.rounds, np.zeros(1, np.float32)
+    assert all("div." not in ptx_of(launch) for launch in (one.count, one.place))
+    ptx_of(one.scan)
     assert "ld.global.v4" in compiled(probe.read_pieces, floats, 1, floats, float32=True)
 
 

@@ -5,11 +5,12 @@ import pytest
 from support import compiled, notebook
 
 from study.gpu import events, probes
+from study.gpu.division import divisor
 from study.shoc.kernels import fft, md5
-from study.shoc.model import Space, goal_of
+from study.shoc.model import goal_of
 
 pytestmark = pytest.mark.ptx
-FOUND, GOAL, SPACE = np.zeros(1, np.int64), goal_of(bytes(16)), Space(5, 70)
+FOUND, GOAL = np.zeros(1, np.int64), goal_of(bytes(16))
 REAL, WORD = np.float32(1), np.uint32(1)
 
 
@@ -22,12 +23,13 @@ def test_the_fft_reads_and_writes_each_value_once(dtype):
 
 @pytest.mark.parametrize(("early", "words", "steps"), [(True, 2, 43), (False, 14, 64)])
 def test_every_md5_step_adds_on_the_multiplier(early, words, steps):
-    args = FOUND, GOAL, SPACE, np.zeros(4, np.uint32), md5.Work(0, 1, 1, WORD), WORD
+    work = md5.Work((WORD,) * (words + 1), divisor(3), 1, 1, divisor(1))
+    args = FOUND, FOUND, 0, 0, 0, 0, 0, np.zeros(4, np.uint32), work, WORD
     assert compiled(md5.search(early, words), *args).count("mad.lo.u32") >= md5.KEYS * (steps - 4)
 
 
 def test_the_logs_md5_keeps_all_64_rotations():
-    ptx = compiled(notebook("shoc").md5_kernel, FOUND, GOAL, SPACE)
+    ptx = compiled(notebook("shoc").md5_kernel, FOUND, GOAL, (WORD,) * 3, divisor(70), 1)
     assert len(re.findall(r"shf\.[lr]\.wrap", ptx)) >= 64
 
 

@@ -109,7 +109,7 @@ def test_every_word_of_a_long_key_counts(backend, space):
 def test_a_key_that_only_passes_the_early_test_is_not_returned():
     """Build a digest whose steps, undone, meet this key's in the one word that is compared."""
     space, head = Space(3, 5), 2
-    message = tuple(map(int, model.speller(space.words)(0, space)))
+    message = tuple(map(int, model.message_of(0, space)))
     state = model.START
     for i in range(43):
         state = model.step(i, state, message, head, None)

@@ -1,108 +1,127 @@
-"""Checks the samples, and makes the keys whose sorted order the other kernels walk in.
+"""A stable counting sort of the samples, so the order of every sum is the same on every run.
 
-A key has a bin in its upper half and a sample's number in its lower. No two are equal, so the
-sorted list, and with it the order of every sum, is the same on every run.
+Each block is one warp, and takes a run of consecutive samples. ``count`` finds how many of them
+fall in each bin, ``scan`` where those go, and ``place`` writes them there as records. ``counts``
+and ``places`` have a row for each warp and a column for each bin, with one more for the end. So the
+first row of ``places`` holds the start of every bin.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-from numba import cuda, int64, uint32
+from numba import cuda, int32, int64, uint64
 
 from study import gpu
-from study.askap.model import Samples
-from study.gpu.voting import reserve
+from study.askap.kernels.samples import MISPLACED, RECORD, Source, misplaced, read
+from study.gpu.division import LARGEST_DIVIDEND, Divisor, quotient
+from study.gpu.memory import wide_store
+from study.gpu.voting import alike, from_lane, rank, running_sum
+from study.gpu.warp import WARP
 
-HALF = 32  # bits
-
-
-class Field(NamedTuple):
-    """Some bits of a key."""
-
-    shift: int
-    mask: int
+SCAN_WARPS = 32
+SAMPLES_IN_FLIGHT, ROWS_IN_FLIGHT = 4, 8  # that a lane loads before it uses any
 
 
-class Tiling(NamedTuple):
-    """How gridding is divided. Its keys hold a pass, a tile, part of a stamp's number, a sample."""
+class Key(NamedTuple):
+    """A sample's bin: one digit of a number made of its stamp, row and column."""
 
-    height: int  # of a tile, in pixels
-    width: int
-    across: int  # tiles in a row of the image
-    stamps_a_pass: int
-    turn: Field  # the pass
-    tile: Field
-    stamp: Field
-
-    @classmethod
-    def of(cls, shape: tuple[int, int], tile: tuple[int, int], stamps: int, passes: int) -> Self:
-        down, across = map(gpu.blocks_for, shape, tile)
-        fields, shift = [], 63
-        for most in (passes - 1, down * across - 1):
-            shift -= most.bit_length()
-            fields.append(Field(shift, (1 << most.bit_length()) - 1))
-        stamp = Field(HALF, (1 << (shift - HALF)) - 1)
-        return cls(*tile, across, gpu.blocks_for(stamps, passes), fields[0], fields[1], stamp)
+    stamps: Divisor  # so many count as one
+    stamp_weight: Any  # a uint32
+    height: Divisor
+    row_weight: Any
+    width: Divisor
+    unit: Divisor  # of the digit
+    bins: Divisor
 
 
 @gpu.inlined
-def part_of(key: Any, field: Field) -> Any:
-    return key >> field.shift & field.mask
-
-
-@gpu.inlined
-def sample_of(key: Any) -> Any:
-    return key & ((1 << HALF) - 1)
-
-
-@cuda.jit
-def pack(given: Any, last: tuple[int, int, int], packed: Samples, misplaced: Any) -> None:
-    """Copy the samples, and flag any index that is negative or beyond the last allowed."""
-    i = cuda.grid(1)
-    if i < packed.rows.size:
-        row, col, stamp = int64(given[0][i]), int64(given[1][i]), int64(given[2][i])
-        if 0 <= row <= last[0] and 0 <= col <= last[1] and 0 <= stamp <= last[2]:
-            packed.rows[i], packed.cols[i], packed.stamps[i] = row, col, stamp
-        else:
-            misplaced[0] = True
+def bin_of(sample: Any, key: Key) -> Any:
+    whole = quotient(sample[2], key.stamps) * key.stamp_weight
+    whole += quotient(sample[0], key.height) * key.row_weight + quotient(sample[1], key.width)
+    upper = quotient(whole & LARGEST_DIVIDEND, key.unit)
+    return int32(upper - quotient(upper, key.bins) * key.bins.value)
 
 
 @cuda.jit
-def key_by_tile(samples: Samples, size: int, tiling: Tiling, keys: Any, count: Any) -> None:
-    """Append a key for each tile that a sample's stamp touches."""
-    i = min(cuda.grid(1), samples.rows.size - 1)
-    row, col = samples.rows[i], samples.cols[i]
-    top, bottom = row // tiling.height, (row + size - 1) // tiling.height + 1
-    left, right = col // tiling.width, (col + size - 1) // tiling.width + 1
-    if i < cuda.grid(1):
-        bottom = top  # a lane past the end appends nothing, but has to help its warp to reserve
-    stamp = int64(samples.stamps[i])
-    key = stamp // tiling.stamps_a_pass << tiling.turn.shift
-    key |= (stamp & tiling.stamp.mask) << tiling.stamp.shift | i
-    at = reserve(count, (bottom - top) * (right - left))
-    for y in range(top, bottom):
-        for x in range(left, right):
-            keys[at] = key | int64(y * tiling.across + x) << tiling.tile.shift
-            at += 1
+def count(
+    rows: Any, cols: Any, stamps: Any, counts: Any, flags: Any, source: Source, key: Key, run: int
+) -> None:
+    """How many samples of the run are in earlier bins than each."""
+    words, tally, lane = (rows, cols, stamps), cuda.shared.array(0, int32), cuda.threadIdx.x
+    start, columns = cuda.blockIdx.x * run, key.bins.value + 1
+    for b in range(lane, columns, WARP):
+        tally[b] = 0
+    cuda.syncwarp()
+    bins, stop, wrong = (
+        cuda.local.array(SAMPLES_IN_FLIGHT, int32),
+        min(start + run, source.samples),
+        False,
+    )
+    for first in range(start + lane, stop, SAMPLES_IN_FLIGHT * WARP):
+        for k in range(SAMPLES_IN_FLIGHT):
+            i = min(first + k * WARP, stop - 1)
+            bins[k] = bin_of(read(words, source, i), key)
+            wrong |= misplaced(words, source, i)
+        for k in range(SAMPLES_IN_FLIGHT):
+            if first + k * WARP < stop:
+                cuda.atomic.add(tally, bins[k], 1)
+    if wrong:
+        flags[MISPLACED] = 1
+    cuda.syncwarp()
+    earlier = 0
+    for first in range(0, columns, WARP):
+        own = tally[min(first + lane, key.bins.value)]
+        total = running_sum(own)
+        if first + lane < columns:
+            counts[cuda.blockIdx.x * columns + first + lane] = earlier + total - own
+        earlier += from_lane(WARP - 1, total)
+
+
+@gpu.kernel(launch_bounds=WARP * SCAN_WARPS)
+def scan(counts: Any, places: Any, runs: int, columns: int) -> None:
+    """A lane takes a bin, and a warp takes some of the runs."""
+    sums = cuda.shared.array((2, SCAN_WARPS, WARP), int32)
+    lane, warp, warps = cuda.threadIdx.x, cuda.threadIdx.y, cuda.blockDim.y
+    b = min(cuda.blockIdx.x * WARP + lane, columns - 1)
+    after, first, stop = min(b + 1, columns - 1), runs * warp // warps, runs * (warp + 1) // warps
+    before = through = 0
+    for r in range(first, stop):
+        before += counts[uint64(r * columns + b)]
+        through += counts[uint64(r * columns + after)]
+    sums[0, warp, lane], sums[1, warp, lane] = before, through
+    cuda.syncthreads()  # every warp reads every other's sums
+    at = 0
+    for other in range(warps):
+        at += sums[1 if other < warp else 0, other, lane]
+    own = cuda.local.array(ROWS_IN_FLIGHT, int32)
+    for r in range(first, stop, ROWS_IN_FLIGHT):
+        for k in range(ROWS_IN_FLIGHT):
+            row = min(r + k, stop - 1) * columns
+            own[k] = counts[uint64(row + after)] - counts[uint64(row + b)]
+        for k in range(ROWS_IN_FLIGHT):
+            if r + k < stop:
+                places[uint64((r + k) * columns + b)] = at
+            at += own[k]
 
 
 @cuda.jit
-def find_starts(keys: Any, field: Field, starts: Any) -> None:
-    """Bisect keys that are sorted by a field, for where each of its values starts."""
-    value = cuda.grid(1)
-    if value < starts.size:
-        low, high = 0, keys.size
-        while low < high:
-            middle = (low + high) // 2
-            if part_of(keys[middle], field) < value:
-                low = middle + 1
-            else:
-                high = middle
-        starts[value] = low
-
-
-@cuda.jit
-def key_by_stamp(samples: Samples, band: int, stamps: int, keys: Any) -> None:
-    """A key for each sample: by band of the image, then by stamp."""
-    i = cuda.grid(1)
-    if i < keys.size:
-        keys[i] = int64(uint32(samples.rows[i] // band * stamps + samples.stamps[i])) << HALF | i
+def place(
+    rows: Any, cols: Any, stamps: Any, places: Any, records: Any, source: Source, key: Key, run: int
+) -> None:
+    """Lanes that have the same bin take its next places, in their own order."""
+    words, cursors, lane = (rows, cols, stamps), cuda.shared.array(0, int32), cuda.threadIdx.x
+    start = cuda.blockIdx.x * run
+    stop = min(start + run, source.samples)
+    following = read(words, source, min(start + lane, stop - 1))
+    for b in range(lane, key.bins.value + 1, WARP):
+        cursors[b] = places[uint64(cuda.blockIdx.x * (key.bins.value + 1) + b)]
+    for first in range(start, stop, WARP):
+        sample, present = following, first + lane < stop
+        following = read(words, source, min(first + WARP + lane, stop - 1))
+        b = bin_of(sample, key) if present else int32(key.bins.value)
+        cuda.syncwarp()  # the cursors are written before they are read
+        at, sharers = cursors[b], alike(b)
+        cuda.syncwarp()  # and read before they are written
+        if rank(sharers) == 0:
+            cursors[b] = at + cuda.popc(sharers)
+        if present:
+            wide_store(records, RECORD * (int64(at) + rank(sharers)), sample)

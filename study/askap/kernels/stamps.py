@@ -10,10 +10,10 @@ from typing import Any
 from numba import cuda, float32, int64, uint32
 
 from study import gpu
-from study.askap.kernels.binning import sample_of
-from study.askap.model import Samples, multiply_add
+from study.askap.kernels.samples import RECORD
+from study.askap.model import multiply_add
 from study.gpu.jit import Kernel
-from study.gpu.memory import load2, wide_store
+from study.gpu.memory import load2, load4, wide_store
 from study.gpu.voting import from_lane
 from study.gpu.warp import WARP, warp_sum
 
@@ -59,17 +59,13 @@ def degrid_stamps(points: int) -> Kernel:
 
     @gpu.kernel(launch_bounds=(WARP * MOST_WARPS, 4))
     def degrid(
-        image: Any, width: Any, samples: Samples, table: Any, size: Any, order: Any, values: Any
+        image: Any, records: Any, table: Any, values: Any, width: Any, size: Any, batch: int
     ) -> None:
-        (keys, batch), area = order, int64(size * size)
         lane, warp = cuda.threadIdx.x % WARP, cuda.threadIdx.x // WARP
         start, warps = cuda.blockIdx.x * batch, cuda.blockDim.x // WARP
-        count = min(batch, samples.rows.size - start)
-        sample = start + min(lane, count - 1)
-        if keys.size:  # otherwise the samples are taken as they come
-            sample = sample_of(keys[sample])
-        corner = samples.rows[sample] * int64(width) + samples.cols[sample]
-        stamp = samples.stamps[sample]
+        count, area = min(batch, records.size // RECORD - start), int64(size * size)
+        row, col, stamp, number = load4(records, RECORD * (start + min(lane, count - 1)))
+        corner = row * int64(width) + col
 
         totals = cuda.shared.array((MOST_WARPS, WARP, 2), image.dtype)
         offsets = cuda.local.array(points, uint32)
@@ -97,6 +93,6 @@ def degrid_stamps(points: int) -> Kernel:
         if warp == 0 and lane < count:
             for other in range(1, warps):
                 re, im = re + totals[other, lane, 0], im + totals[other, lane, 1]
-            wide_store(values, 2 * sample, (re, im))
+            wide_store(values, 2 * int64(number), (re, im))
 
     return degrid

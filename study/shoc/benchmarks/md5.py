@@ -76,7 +76,9 @@ def hashing(name: str, queue: Callable[[Array, Any, Space], None], role: Role = 
 
 
 def _balanced(found: Array, goal: Any, space: Space) -> None:
-    cuda.queue_search("full", found, goal, space, range(space.size // heads_of(space).size))
+    cuda.queue_search(
+        "full", (found, found), goal, space, range(space.size // heads_of(space).size)
+    )
 
 
 def _in_cuda_c(found: Array, goal: Any, space: Space) -> None:

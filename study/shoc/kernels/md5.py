@@ -10,19 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
+from study.gpu.division import Divisor, quotient
 from study.gpu.jit import Kernel, kernel
 from study.gpu.memory import load4
-from study.shoc.model import Space, hashes_to, may_meet, rewind, speller
+from study.shoc.model import advancer, hashes_to, may_meet, rewind
 
 THREADS = 128
 KEYS = 4  # that a thread takes in one turn
 
 
 class Work(NamedTuple):
-    start: int  # the first group
-    stop: int
+    """The keys of one launch."""
+
+    message: Any  # of the first
+    base: Divisor  # the values of a byte
+    groups: int
     group_size: int  # keys
-    team: Any  # threads, as a uint32
+    team: Divisor  # threads
 
 
 @cache
@@ -31,15 +35,28 @@ def search(early: bool, words: int) -> Kernel:
 
     The number of words is compiled in, which turns the rest of the block into constants.
     """
-    spell, passes = speller(words), may_meet if early else hashes_to
+    advance, passes = advancer(words), may_meet if early else hashes_to
 
     @kernel(launch_bounds=(THREADS, 4))  # room for registers, so the keys' steps can interleave
-    def run(found: Any, goal: Any, space: Space, heads: Any, work: Work, one: Any) -> None:
-        thread = np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
-        group, member = work.start + thread // work.team, thread % work.team
-        if group >= work.stop or (early and found[0] < group * work.group_size):
+    def run(
+        found: Any,
+        told: Any,
+        a: int,
+        b: int,
+        c: int,
+        d: int,
+        first: int,
+        heads: Any,
+        work: Work,
+        one: Any,
+    ) -> None:
+        """A match lowers ``found[0]`` and ``told[0]`` to its number. That of key 0 is ``first``."""
+        goal = np.uint32(a), np.uint32(b), np.uint32(c), np.uint32(d)
+        group = quotient(cuda.grid(1), work.team)
+        member, skipped = cuda.grid(1) - group * work.team.value, np.int64(group) * work.group_size
+        if group >= work.groups or (early and found[0] < first + skipped):
             return
-        message = spell(group * work.group_size, space)
+        message = advance(work.message, skipped, work.base)
         target = rewind(goal, message) if early else goal
         k = np.uint32(KEYS * member)
         while k < np.uint32(heads.size):
@@ -48,7 +65,8 @@ def search(early: bool, words: int) -> Kernel:
             if passed | passes(target, message, r, one) | passes(target, message, s, one):
                 for j in range(KEYS):
                     if hashes_to(goal, message, heads[k + j], None):
-                        cuda.atomic.min(found, 0, group * work.group_size + k + j)
-            k = np.uint32(k + KEYS * work.team)
+                        number = first + skipped + k + j
+                        told[0] = min(cuda.atomic.min(found, 0, number), number)
+            k = np.uint32(k + KEYS * work.team.value)
 
     return run

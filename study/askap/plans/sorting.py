@@ -1,0 +1,98 @@
+"""The launches of the sort, and how kernels are given the samples before and after it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from study import gpu
+from study.askap.kernels import binning
+from study.askap.kernels.binning import Key
+from study.askap.kernels.samples import RECORD, Source
+from study.askap.model import Sizes
+from study.gpu import blocks_for
+from study.gpu.arrays import Array
+from study.gpu.division import divisor
+from study.gpu.mailbox import WORDS
+from study.gpu.prepared import Prepared, Slot
+from study.gpu.warp import WARP
+
+WORD, FLAGS = np.dtype(np.int32), Slot(WORDS, np.dtype(np.int64))
+FEWEST_BINS, MOST_BINS = 1024, 4096
+SHORTEST_RUN, RUNS_A_MULTIPROCESSOR = 128, 16
+
+
+def pairs(count: int, sizes: Sizes) -> Slot:
+    """Complex values, as the kernels see them."""
+    return Slot(2 * count, np.dtype(sizes.dtype.char.lower()))
+
+
+def source_of(sizes: Sizes, is_sorted: bool) -> tuple[Source, tuple[Slot, ...]]:
+    """How to read the samples, and the three slots that they take."""
+    step = RECORD if is_sorted else sizes.index.itemsize // WORD.itemsize
+    source = Source(np.uint32(step), sizes.samples, *map(np.uint32, sizes.last))
+    return source, 3 * (Slot(step * sizes.samples, WORD),)
+
+
+def most_bins(samples: int) -> int:
+    """For one round of the sort, whose tables should be no larger than its records."""
+    return min(max(FEWEST_BINS, samples // 2048), MOST_BINS)
+
+
+def digits(
+    sizes: Sizes, stamps: Sequence[int], rows: Sequence[int], width: int, values: int = 0
+) -> list[Key]:
+    """Keys that sort by a number, in as few rounds as can be, lowest digit first.
+
+    ``stamps`` and ``rows`` are how many count as one and their weight, as in ``Key``. The number
+    has so many ``values``, or else as many as the samples could give it.
+    """
+    row, col, stamp = sizes.last
+    values = values or stamp // stamps[0] * stamps[1] + row // rows[0] * rows[1] + col // width + 1
+    most = most_bins(sizes.samples)
+    base = values if values <= most else min(int(values**0.5) + 1, most)
+    units = [1] if values <= most else [1, base]
+    terms = divisor(stamps[0]), np.uint32(stamps[1]), divisor(rows[0]), np.uint32(rows[1])
+    return [Key(*terms, divisor(width), divisor(unit), divisor(base)) for unit in units]
+
+
+class Round:
+    """Sorts by one key. Calling it gives the records, and an array that starts with each bin's."""
+
+    def __init__(self, sizes: Sizes, key: Key, is_sorted: bool):
+        most_runs = RUNS_A_MULTIPROCESSOR * gpu.current_device().multiprocessors
+        run = SHORTEST_RUN * blocks_for(sizes.samples, SHORTEST_RUN * most_runs)
+        runs, columns = blocks_for(sizes.samples, run), int(key.bins.value) + 1
+        (source, words), shared = source_of(sizes, is_sorted), WORD.itemsize * columns
+        table, records = Slot(runs * columns, WORD), Slot(RECORD * sizes.samples, WORD)
+        self.table, self.records, rest = table.size, records.size, (source, key, run)
+        self.count = Prepared(binning.count, runs, WARP, *words, table, FLAGS, *rest, shared=shared)
+        shape = blocks_for(columns, WARP), (WARP, min(runs, binning.SCAN_WARPS))
+        self.scan = Prepared(binning.scan, *shape, table, table, runs, columns)
+        self.place = Prepared(
+            binning.place, runs, WARP, *words, table, records, *rest, shared=shared
+        )
+
+    def __call__(self, samples: Sequence[Array], flags: Array) -> tuple[Array, Array]:
+        empty = gpu.xp().empty
+        self.count(*samples, counts := empty(self.table, WORD), flags)
+        self.scan(counts, places := empty(self.table, WORD))
+        self.place(*samples, places, records := empty(self.records, WORD))
+        return records, places
+
+
+class Sort:
+    """Sorts by each key in turn. With none, it leaves the samples as they are."""
+
+    def __init__(self, sizes: Sizes, keys: Sequence[Key]):
+        self.rounds = [Round(sizes, key, done > 0) for done, key in enumerate(keys)]
+        self.source, self.words = source_of(sizes, bool(keys))
+        self.bytes = WORD.itemsize * sum(each.records + 2 * each.table for each in self.rounds)
+
+    def __call__(self, samples: Sequence[Array], flags: Array) -> tuple[Sequence[Array], Any]:
+        """The arrays for ``words``, and the start of each of the last key's bins."""
+        starts = flags  # with no bins, any array will do
+        for each in self.rounds:
+            records, starts = each(samples, flags)
+            samples = records, records, records
+        return samples, starts

@@ -1,0 +1,49 @@
+"""How a kernel tells its caller a few numbers, with nothing to allocate, clear or copy."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from study.gpu.arrays import Array, xp
+from study.gpu.jit import SIMULATED
+from study.gpu.mapped import mapped
+from study.gpu.transfer import finish
+
+WORDS = 2
+
+
+def clear(array: Array) -> None:
+    """Queue the zeroing of a contiguous device array. ``fill`` takes longer to ask for it."""
+    if SIMULATED:
+        array[...] = 0
+    else:
+        array.data.memset_async(0, array.nbytes)
+
+
+class Mailbox:
+    """Kernels write to ``slot``, and the host reads it as ``told`` once they have finished.
+
+    ``note`` is device memory, for what blocks tell each other. All are int64, and zero at first.
+    """
+
+    def __init__(self) -> None:
+        self.told, self.slot = mapped((WORDS,), np.int64)
+        self.told[:] = 0
+        self.note = xp().zeros(WORDS, np.int64)
+        finish()
+
+
+class Mailboxes:
+    """Lends each call its own. One that an error keeps from coming back is never used again."""
+
+    def __init__(self) -> None:
+        self._idle: dict[int, list[Mailbox]] = defaultdict(list)
+
+    def take(self, card: int) -> Mailbox:
+        try:
+            return self._idle[card].pop()
+        except IndexError:
+            return Mailbox()
+
+    def give_back(self, card: int, mailbox: Mailbox) -> None:
+        self._idle[card].append(mailbox)

@@ -1,0 +1,48 @@
+"""Remembers how a call was handled, so that the next one like it skips its checks and planning."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from study.gpu.arrays import Array, xp
+from study.gpu.device import LIMITS, available
+from study.gpu.jit import SIMULATED
+
+Route = Callable[[Any], Array]
+MOST_ROUTES = 64
+
+
+class Routes:
+    """Calls are alike if their options are, and their arrays' types, shapes and layouts.
+
+    So must be the current GPU, and its limits.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[Any, Route] = {}
+        self._lock = threading.Lock()
+        self._card: Callable[[], int] = int  # 0, until a call has used the GPU
+
+    def find(self, arrays: Sequence[Any], *options: Any) -> Route | None:
+        try:
+            return self._known.get(self._key(arrays, options))
+        except (AttributeError, TypeError):  # not arrays, or options that the checks will refuse
+            return None
+
+    def keep(self, route: Route, arrays: Sequence[Array], backend: str, *options: Any) -> None:
+        """The same arguments then find this route. The oldest is forgotten."""
+        with self._lock:
+            if backend != "cpu" and available() and not SIMULATED:
+                self._card = xp().cuda.runtime.getDevice
+            if len(self._known) == MOST_ROUTES:
+                del self._known[next(iter(self._known))]
+            self._known[self._key(arrays, (backend, *options))] = route
+
+    def clear(self) -> None:
+        self._known.clear()
+
+    def _key(self, arrays: Sequence[Any], options: tuple[Any, ...]) -> Any:
+        key = [options, options[0] == "cpu" or self._card(), *LIMITS.items()]
+        for each in arrays:
+            key += type(each), each.shape, each.dtype, each.flags.c_contiguous
+        return tuple(key)
