@@ -8,14 +8,19 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba.cuda.extending import overload, overload_attribute, overload_method
+from numba import types
+from numba.cuda.core import ir, rewrites
+from numba.cuda.datamodel import models
+from numba.cuda.extending import overload, overload_attribute, overload_method, register_model
 from numba.extending import register_jitable
 
-from study.gpu import trig
+from study.gpu import loops, surroundings, teams, trig  # noqa: F401  (loops installs its rewrite)
 from study.gpu.jit import inlined
 from study.gpu.vectors import Vector, counted, lift
 
 scalar = register_jitable(forceinline=True)
+register_model(surroundings.Paired)(models.PairModel)
+surroundings.install(rewrites.rewrite_registry, ir)
 
 
 @scalar
@@ -70,20 +75,45 @@ lift(operator.neg, operator.neg, 1, scalars=False)
 lift(abs, abs, 1, scalars=False)
 
 
+def _reduction(join: Any) -> Any:
+    """``reduce(values, nothing)``, where joining ``nothing`` to a value must not change it."""
+    joined = teams.scan(join)
+
+    def alone(values: Any, nothing: Any) -> Any:
+        result = nothing
+        for i in range(np.int32(len(values))):
+            result = join(result, values[np.uint32(i)])
+        return result
+
+    def together(values: Any, nothing: Any) -> Any:
+        first, size = teams.crew(len(values))
+        result, i = nothing, np.uint32(first)
+        while i < np.uint32(len(values)):
+            result, i = join(result, values[i]), np.uint32(i + size)
+        return joined(result, nothing, size)[1]
+
+    def reduce(values: Any, nothing: Any) -> Any:
+        raise NotImplementedError("this only stands for compiled code")
+
+    @overload(reduce, jit_options={"forceinline": True}, strict=False)
+    def choose_form(values: Any, nothing: Any) -> Any:
+        shared = getattr(values, "teamed", False) and not isinstance(values.dtype, types.Complex)
+        return together if shared else alone
+
+    return reduce
+
+
+_sum, _product = _reduction(operator.add), _reduction(operator.mul)
+
+
 @inlined
 def total(values: Any) -> Any:
-    result = 0  # so reals are summed in float64
-    for i in range(np.int32(len(values))):
-        result += values[np.uint32(i)]
-    return result
+    return _sum(values, 0)  # so reals are summed in float64
 
 
 @inlined
 def product(values: Any) -> Any:
-    result = 1
-    for value in values:
-        result *= value
-    return result
+    return _product(values, 1)
 
 
 @inlined
@@ -92,14 +122,13 @@ def mean(values: Any) -> Any:
 
 
 def _extreme(pick: Any) -> Any:
+    reduce = _reduction(pick)
+
     @inlined
     def extreme(values: Any) -> Any:
         if len(values) == 0:
             raise ValueError("there are no values")
-        result = values[0]
-        for value in values:
-            result = pick(result, value)
-        return result
+        return reduce(values, values[0])
 
     return extreme
 

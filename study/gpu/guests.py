@@ -8,7 +8,8 @@ import math
 import re
 import textwrap
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -18,11 +19,15 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from study.gpu.jit import SIMULATED, inlined
+from study.gpu import cache, compiler
+from study.gpu.device import current_device
+from study.gpu.jit import SIMULATED, inlined, kernel
 from study.gpu.lowering import compiled_as
+from study.gpu.surroundings import Paired, Passed, around
 
 LIBRARIES = ("numpy", "scipy", "numba", "study")  # Numba has its own forms of theirs, or none
 PLACE = re.compile(r'(?:File "|During: .* at )([^"\n]+?)(?:", line | \()(\d+)')  # in Numba's errors
+UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # Python never calls it
 
 
 class CompileError(TypeError):
@@ -31,12 +36,16 @@ class CompileError(TypeError):
 
 def plain(function: Any) -> Any:
     """The Python function inside one that Numba has already decorated."""
-    return getattr(function, "py_func", function)
+    return function if inspect.ismodule(function) else getattr(function, "py_func", function)
 
 
 def positional(function: Any, *args: Any) -> tuple[Any, tuple[Any, ...]]:
     """The call ``function(*args)`` as one with no defaults, keywords or star, which Numba lacks."""
-    bound, code = inspect.signature(function, follow_wrapped=False).bind(*args), function.__code__
+    code, stars = function.__code__, inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+    unusual = code.co_flags & stars or code.co_kwonlyargcount or function.__defaults__
+    if code.co_argcount == len(args) and not unusual:
+        return function, args
+    bound = inspect.signature(function, follow_wrapped=False).bind(*args)
     bound.apply_defaults()
     count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)
     flags = code.co_flags & ~inspect.CO_VARARGS
@@ -49,18 +58,18 @@ def _is_helper(value: Any) -> bool:
     return inspect.isfunction(value) and (value.__module__ or "").split(".")[0] not in LIBRARIES
 
 
+@lru_cache(256)
 def _names(code: CodeType) -> list[str]:
     inner = [name for each in code.co_consts if inspect.iscode(each) for name in _names(each)]
     return [*code.co_names, *inner]
 
 
-def _reached(function: Any, seen: list[Any]) -> Iterator[Any]:
+def _reached(function: Any, seen: list[Any], passed: Collection[str] = ()) -> Iterator[Any]:
     """The function's code, and every value from outside that it or its helpers may read."""
     seen.append(function)
     yield function.__code__
     names = _names(function.__code__)
-    values = [function.__globals__[name] for name in names if name in function.__globals__]
-    values += [cell.cell_contents for cell in function.__closure__ or ()]
+    values = [value for name, value in around(function).items() if name not in passed]
     values += function.__defaults__ or ()
     for value in map(plain, values):
         if not inspect.ismodule(value) and not _is_helper(value):
@@ -81,15 +90,16 @@ def _frozen(value: Any) -> Any:
     return value if inspect.iscode(value) else (type(value), repr(value))
 
 
-def fingerprint(function: Any) -> Any:
+def fingerprint(function: Any, passed: Collection[str] = ()) -> Any:
     """Equal for functions that compile to the same code.
 
-    Numba takes the variables around a function as constants, so their present values count.
+    Numba takes the variables around a function as constants, so their present values count,
+    unless they are ``passed`` as arguments.
     """
-    return tuple(map(_frozen, _reached(function, [])))
+    return *passed, *map(_frozen, _reached(function, [], passed))
 
 
-def _rebuilt(function: Any, backend: str, made: dict[Any, Any]) -> Any:
+def _rebuilt(function: Any, backend: str, made: dict[Any, Any], passed: Sequence[str] = ()) -> Any:
     """A compilable copy of the function, which calls compilable copies of its helpers."""
     names = _names(function.__code__)
     swaps: list[Any] = []
@@ -111,33 +121,43 @@ def _rebuilt(function: Any, backend: str, made: dict[Any, Any]) -> Any:
     scope, originals = dict(function.__globals__), function.__closure__ or ()
     cells = tuple(CellType() for _ in originals)
     copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
-    for_cpu = numba.njit(error_model="numpy", boundscheck=True)
+    for_cpu = numba.njit(error_model="numpy", boundscheck=True, **UNWRAPPED)
     made[function] = inlined(copy) if backend == "cuda" else for_cpu(copy)
     known = vars(builtins) | scope
-    scope |= {name: adapt(known[name]) for name in names if name in known}
-    for cell, original in zip(cells, originals, strict=True):
-        cell.cell_contents = adapt(original.cell_contents)
+    marks = {name: Passed(k) for k, name in enumerate(passed)}
+    scope |= {name: adapt(known[name]) for name in names if name in known} | marks
+    for name, cell, original in zip(function.__code__.co_freevars, cells, originals, strict=True):
+        cell.cell_contents = marks[name] if name in marks else adapt(original.cell_contents)
     return made[function]
 
 
-def guarded(function: Any, backend: str) -> Callable[[Any, Any], Any]:
+def guarded(function: Any, backend: str, passed: Sequence[str] = (), teamed: bool = False) -> Any:
     """``call(x, args)``: compiled ``function(x, *args)`` in x's precision, or -inf if it raises.
 
     An exception must not escape: it would end a thread that others wait for at a barrier.
-    On the GPU, 1-D arrays arrive as the read-only vectors of vectors.py.
+    The values of the variables named in ``passed`` are a tuple, at the end of ``args``.
+    On the GPU, 1-D arrays arrive as the read-only vectors of vectors.py. If ``teamed``, all the
+    threads of a team must make the same call.
     """
-    on_device = backend == "cuda"
-    compiled = function if SIMULATED and on_device else _rebuilt(function, backend, {})
+    on_device, count = backend == "cuda", function.__code__.co_argcount - 1
+    compiled = function if SIMULATED and on_device else _rebuilt(function, backend, {}, passed)
+
+    def as_taken(x: Any, args: Any) -> list[Any]:
+        if not on_device:
+            return [x, *args]
+        from study.gpu.vectors import POINT, stored
+
+        return [stored(x, teamed, POINT), *(stored(each, teamed) for each in args)]
 
     def typed(x: Any, args: Any) -> Any:
+        first, *others = as_taken(x, args)
+        signature = (Paired(first, others.pop()) if passed else first, *others)
         try:
             if on_device:
-                from study.gpu.vectors import POINT, stored
-
-                callee = compiled.compile_device((stored(x, POINT), *map(stored, args)))
+                callee = compiled.compile_device(signature)
             else:
-                compiled.compile((x, *args))
-                callee = compiled.overloads[x, *args]
+                compiled.compile(signature)
+                callee = compiled.overloads[signature]
         except Exception as error:  # the compiler's stages share no base class
             raise CompileError(explain(error, function)) from None
         returned = callee.signature.return_type
@@ -152,9 +172,13 @@ def guarded(function: Any, backend: str) -> Callable[[Any, Any], Any]:
         if on_device:
             from study.gpu.vectors import as_stored
 
-            pairs = zip(callee.signature.args, given, strict=True)
+            pairs = zip(as_taken(*kinds), given, strict=True)
             given = [as_stored(context, builder, *pair) for pair in pairs]
             caller = callee.fndesc.call_conv
+        if passed:
+            pair = context.make_helper(builder, callee.signature.args[0])
+            pair.first, pair.second = given[0], given.pop()
+            given[0] = pair._getvalue()
         status, value = caller.call_internal_no_propagate(
             builder, callee.fndesc, callee.signature, given
         )
@@ -163,9 +187,35 @@ def guarded(function: Any, backend: str) -> Callable[[Any, Any], Any]:
 
     @compiled_as(lambda x, args: typed(x, args) and x.dtype, emit)
     def call(x: Any, args: Any) -> Any:
-        return x.dtype.type(function(x, *args))
+        return x.dtype.type(function(x, *args[:count]))
 
+    call.typed, call.function = typed, function  # type: ignore[attr-defined]
     return call
+
+
+def audition(call: Any, backend: str, x: np.ndarray, args: tuple[Any, ...]) -> bool:
+    """Compile a guarded function alone, for arguments like these, or raise CompileError.
+
+    Returns whether a team of threads would share any of its work.
+    """
+    if backend == "cpu":
+        call.typed(numba.typeof(x), numba.typeof(args))
+        return False
+    if SIMULATED:
+        return True
+
+    @kernel()
+    def alone(x: Any, args: Any) -> None:
+        x[0] = call(x, args)
+
+    try:
+        binary = compiler.build(alone, (x, args), current_device().capability)
+    except CompileError:
+        raise
+    except Exception as error:  # it was typed, but it needs something that the GPU lacks
+        raise CompileError(explain(error, call.function)) from None
+    cache.compile_seconds += binary.seconds
+    return "shfl" in binary.ptx
 
 
 def explain(error: Exception, function: Any) -> str:

@@ -24,18 +24,22 @@ STORED, POINT, SLICED, COUNTED = "stored", "point", "sliced", "counted"
 
 
 class Vector(types.IterableType):
-    """``rule`` makes an element out of ``parts``, which are vectors, arrays and numbers."""
+    """``rule`` makes an element out of ``parts``, which are vectors, arrays and numbers.
 
-    def __init__(self, rule: Any, parts: Any, dtype: Any):
+    A ``teamed`` one is the same in every thread of a team, which may therefore share its loops.
+    """
+
+    def __init__(self, rule: Any, parts: Any, dtype: Any, teamed: bool = False):
+        self.teamed: bool = teamed or any(getattr(part, "teamed", False) for part in parts)
         self.rule, self.parts, self.dtype = rule, types.Tuple(parts), dtype
         inherited = any(getattr(part, "of_single_point", False) for part in parts)
         self.of_single_point: bool = inherited or (rule == POINT and dtype == types.float32)
-        inside = ", ".join(map(str, parts))
+        inside = ", ".join(map(str, parts)) + ", teamed" * teamed
         super().__init__(f"read-only vector {getattr(rule, '__name__', rule)}({inside})")
 
     @property
     def key(self) -> Any:
-        return self.rule, self.parts
+        return self.rule, self.parts, self.teamed
 
     @property
     def iterator_type(self) -> Any:
@@ -68,12 +72,12 @@ def is_sequence(kind: Any) -> bool:
     return isinstance(kind, Vector) or (isinstance(kind, types.Array) and kind.ndim == 1)
 
 
-def stored(kind: Any, rule: str = STORED) -> Any:
+def stored(kind: Any, teamed: bool, rule: str = STORED) -> Any:
     """The type that stands for a 1-D array, alone or in a tuple. Others are left as they are."""
     if isinstance(kind, types.BaseAnonymousTuple):
-        return types.BaseTuple.from_types([stored(item) for item in kind])
+        return types.BaseTuple.from_types([stored(item, teamed) for item in kind])
     is_flat = isinstance(kind, types.Array) and kind.ndim == 1
-    return Vector(rule, [kind], kind.dtype) if is_flat else kind
+    return Vector(rule, [kind], kind.dtype, teamed) if is_flat else kind
 
 
 def make(context: Any, builder: Any, kind: Vector, size: Any, parts: Any) -> Any:
@@ -287,7 +291,7 @@ def _next(context: Any, builder: Any, signature: Any, values: Any, result: Any) 
     )
     index = builder.load(cursor.index)
     size = builder.trunc(size_of(context, builder, kind, cursor.vector), index.type)
-    valid = builder.icmp_signed("<", index, size)
+    valid = builder.icmp_unsigned("<", index, size)
     result.set_valid(valid)
     at = builder.zext(builder.select(valid, index, index.type(0)), cgutils.intp_t)
     result.yield_(element(context, builder, kind, cursor.vector, at))

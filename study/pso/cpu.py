@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from numpy import uint64
 
+from study import gpu
 from study.gpu.maths import prefer_wide_vectors
 from study.pso import model
 from study.pso.functions import Separable
@@ -42,7 +43,7 @@ def move_tile(state: State, box: Any, r: Any, moved: Any, tile: Any, clock: Any)
     prefer_wide_vectors()
     (swarm, particles, first, last), (iteration, ring) = tile, clock
     positions, values, marks, leaders = state
-    pitch, old = uint64(len(box) // 6), iteration % 2 * (len(marks) // 2)
+    pitch, old = uint64(len(box) // 2), iteration % 2 * (len(marks) // 2)
     origin, guiding = swarm * particles, leaders[swarm]
     for i in range(origin + first, origin + last):
         if ring:
@@ -125,14 +126,14 @@ def elect(state: State, swarm: int, particles: int, iteration: int) -> Any:
 
 
 @bare
-def scatter(state: State, box: Any, seeds: Any, particles: int) -> None:
-    pitch = len(box) // 6
+def scatter(state: State, box: Any, seeds: Any, particles: int, pitch: int) -> None:
     for i in range(len(seeds) * particles):
         swarm, own = divmod(i, particles)
+        pair = model.starting_pair(len(box) // (2 * pitch), own)
         for j in range(0, pitch, 2):
             r, at = draw(seeds[swarm], 0, own, j // 2), 3 * i * pitch + j
             for k in range(2):
-                begun = model.start(box, pitch, own == 0, j + k, r[2 * k], r[2 * k + 1])
+                begun = model.start(box, pitch, pair, j + k, r[2 * k], r[2 * k + 1])
                 state.positions[at + k], state.positions[at + pitch + k] = begun
         state.values[i], state.marks[i] = WORST, model.FIRST_MARK
         state.leaders[swarm] = 3 * (i - own)
@@ -149,7 +150,7 @@ def loop_for(objective: Any) -> Any:
     @compiled
     def loop(arrays: Any, job: Any, parts: Any, args: Any) -> None:
         box, seeds, columns, pairs, rows, history, particles, size, begin, ring = job
-        state, pitch = State(*arrays), len(box) // 6
+        state, pitch = State(*arrays), len(box) // 2
         words, reals = (
             np.empty((2, len(columns)), np.uint32),
             np.empty((3, len(columns)), box.dtype),
@@ -175,20 +176,28 @@ def loop_for(objective: Any) -> Any:
 class Engine:
     """Advances swarms that live in host memory. The number of threads does not change a bit."""
 
-    def __init__(self, swarm: Swarm, objective: Any, args: tuple[Any, ...], variant: str | None):
-        self.swarm, self.args, self.variant = swarm, args, variant or "threaded"
-        self.loop, self.quantum = loop_for(objective), 1
+    def __init__(self, swarm: Swarm, objective: Any, variant: str | None):
+        function, self.args = objective.on("cpu", swarm.box.dtype)
+        self.swarm, self.variant = swarm, variant or "threaded"
+        self.loop, self.quantum = loop_for(function), 1
         self.threads = numba.get_num_threads() if self.variant == "threaded" else 1
         self.cost = 1e-9 * math.prod(swarm.shape)  # one thread's seconds an iteration, until timed
-        pitch = swarm.box.shape[1]
+        pitch = swarm.box.shape[2]
         rows, columns = np.divmod(np.arange(max(1, TILE // pitch) * pitch, dtype=np.int32), pitch)
-        self.tables = (swarm.box.ravel(), swarm.seeds, columns, columns[::2] // 2, rows[::2].copy())
+        self.tables = (
+            swarm.box[0].ravel(),
+            swarm.seeds,
+            columns,
+            columns[::2] // 2,
+            rows[::2].copy(),
+        )
 
     def scatter(self) -> None:
-        scatter(self.swarm.state, *self.tables[:2], self.swarm.shape[1])
+        swarm = self.swarm
+        scatter(swarm.state, swarm.box.ravel(), swarm.seeds, swarm.shape[1], swarm.box.shape[2])
 
-    def compile(self) -> None:
-        self._run(0, np.empty((0, 0), self.swarm.box.dtype), self._parts(1))
+    def on_device(self, points: np.ndarray) -> Any:
+        return gpu.to_device(points)
 
     def advance(self, begin: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Run iterations from ``begin``. Returns each swarm's best values, and its best point."""

@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+from numpy import uint32
+
 from study.gpu.maths import fma
 from study.gpu.trig import sin_pi_squared
 from study.pso.model import inlined
@@ -73,22 +75,33 @@ def griewank_finish(squares: Any, ripples: Any, dimensions: int) -> Any:
 
 
 @inlined
-def rosenbrock(x: Any, args: Any) -> Any:
-    real = type(x[0])
+def valleys(x: Any, first: int, step: int) -> Any:
+    """The sum of every ``step``-th term of Rosenbrock's function."""
+    real, j = type(x[0]), uint32(first)
     total = real(0)
-    for j in range(len(x) - 1):
-        valley, slope = fma(-x[j], x[j], x[j + 1]), x[j] - real(1)
-        total += fma(real(100) * valley, valley, slope * slope)
+    while j < uint32(len(x) - 1):
+        valley, slope = fma(-x[j], x[j], x[j + uint32(1)]), x[j] - real(1)
+        total, j = total + fma(real(100) * valley, valley, slope * slope), uint32(j + step)
+    return total
+
+
+@inlined
+def rosenbrock(x: Any, args: Any) -> Any:
+    return valleys(x, 0, 1)
+
+
+@inlined
+def running_squares(x: Any, so_far: Any) -> Any:
+    total = type(so_far)(0)
+    for j in range(len(x)):
+        so_far += x[uint32(j)]
+        total = fma(so_far, so_far, total)
     return total
 
 
 @inlined
 def schwefel12(x: Any, args: Any) -> Any:
-    total = so_far = type(x[0])(0)
-    for coordinate in x:
-        so_far += coordinate
-        total = fma(so_far, so_far, total)
-    return total
+    return running_squares(x, type(x[0])(0))
 
 
 # Each is Separable or, like a user's function, takes a whole point and a tuple of arguments.

@@ -40,5 +40,7 @@ class History:
 
     def ending_in(self, fun: np.ndarray) -> np.ndarray:
         """A copy that ends in ``fun``, which may be rounded differently from the compiled value."""
+        if fun.tolist() == self.latest.tolist():
+            return self.values.copy()
         values, fun = self.values, fun[:, None]
         return np.where(values == values[:, -1:], fun, np.maximum(values, fun))

@@ -18,8 +18,10 @@ CHI, C = 0.72984, 2.05  # Bratton and Kennedy (2007)
 BOUNCE = -0.5  # what standing on a wall does to the velocity
 WORD = 2.0**-32  # turns a random word into a number between 0 and 1
 WORST = math.inf
-# The rows of a box: the bounds, where particles start, and where the first of them starts.
-LOW, HIGH, START_LOW, START_HIGH, FIRST_LOW, FIRST_HIGH = range(6)
+# A box holds pairs of rows, low and high: the walls and then, if they differ, where the particles
+# start and where the first of them starts.
+WALLS, START, FIRST = range(3)
+HIGH = 1  # the row of the upper wall
 BEST, PRESENT, PREVIOUS = 0, 2, 4  # where a mark keeps each two-bit number of a row
 FIRST_MARK = 1 << PRESENT  # the start is in row 0, and the point behind it in row 1
 
@@ -46,12 +48,18 @@ def pitch_of(dimensions: int) -> int:
 
 
 @inlined
-def start(box: Any, pitch: int, first: bool, j: int, r1: Any, r2: Any) -> Any:
+def starting_pair(pairs: int, particle: int) -> int:
+    """Which of a box's pairs of rows this particle of a swarm starts between."""
+    return WALLS if pairs == 1 else START if particle else FIRST
+
+
+@inlined
+def start(box: Any, pitch: int, pair: int, j: int, r1: Any, r2: Any) -> Any:
     """A coordinate's first position, and the one behind it.
 
     The velocity between them is half the way to a random point of the box.
     """
-    real, at = type(box[0]), j + pitch * (FIRST_LOW if first else START_LOW)
+    real, at = type(box[0]), j + 2 * pitch * pair
     x = min(fma(real(r1) * real(WORD), box[at + pitch] - box[at], box[at]), box[at + pitch])
     aim = fma(real(r2) * real(WORD), box[j + pitch * HIGH] - box[j], box[j])
     return x, fma(real(0.5), x - aim, x)

@@ -4,24 +4,68 @@ import contextlib
 import inspect
 import math
 import numbers
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from study import checks, gpu
-from study.gpu import guests
+from study.gpu import guests, parcel, surroundings
 from study.gpu.guests import CompileError
-from study.pso.functions import BUILT_IN
+from study.pso.functions import BUILT_IN, Separable
 
-KEPT = 64
-_compiled: dict[Any, Any] = {}  # by fingerprint and back end, oldest first
+REALS = (np.dtype(np.float64), np.dtype(np.float32))
+KEPT = 128
+_known: dict[Any, Any] = {}  # what has been compiled or tried, oldest first
+
+
+def _recalled(key: Any, make: Callable[[], Any]) -> Any:
+    _known[key] = found = _known.pop(key, None) or make()
+    if len(_known) > KEPT:
+        _known.pop(next(iter(_known)), None)
+    return found
+
+
+def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
+    """Nested tuples, with everything in them changed."""
+    if not isinstance(value, tuple):
+        return change(value)
+    items = [_mapped(change, item) for item in value]
+    return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+
+
+def _outline(describe: Callable[[Any], Any], value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return describe(value)
+    return type(value), *[_outline(describe, item) for item in value]
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or gpu.is_device_array(value)
+
+
+def _kind(value: Any) -> Any:
+    """All that the compiler sees of an argument."""
+    return (value.dtype, value.ndim) if _is_array(value) else type(value)
+
+
+def _reach(value: Any) -> Any:
+    """All of an argument that can decide whether an index is in range."""
+    if isinstance(value, np.ndarray):
+        return value.shape if value.dtype.kind in "fc" else (value.shape, hash(value.tobytes()))
+    return float if isinstance(value, float | np.floating) else value
+
+
+def _longest(value: Any) -> int:
+    if isinstance(value, tuple):
+        return max(map(_longest, value), default=1)
+    return getattr(value, "size", 1)
 
 
 def _argument(value: Any) -> Any:
     """Lists and pandas columns become arrays, and arrays contiguous and writable."""
-    if isinstance(value, tuple):
-        items = [_argument(item) for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if type(value) is np.ndarray and value.ndim and value.flags.carray and value.dtype in REALS:
+        return value
     if isinstance(value, numbers.Number | np.generic | str) or value is None:
         return value
     if gpu.is_device_array(value):
@@ -33,37 +77,51 @@ def _argument(value: Any) -> Any:
     raise TypeError(f"args must hold numbers, arrays and tuples, not {type(value).__name__}")
 
 
-def _placed(value: Any, backend: str) -> Any:
-    if isinstance(value, tuple):
-        items = [_placed(item, backend) for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
-    if isinstance(value, np.ndarray) or gpu.is_device_array(value):
-        if backend == "cuda" and value.size >= 2**31:
-            raise CompileError("func cannot run on the GPU: args holds 2³¹ elements or more")
-        return gpu.to_device(value) if backend == "cuda" else gpu.to_host(value)
-    if backend == "cuda" and not isinstance(value, numbers.Number | np.bool_):
-        raise CompileError(f"func cannot run on the GPU: args holds {value!r}")
+def _on_host(value: Any) -> Any:
+    return gpu.to_host(value) if gpu.is_device_array(value) else value
+
+
+def _on_device(value: Any) -> Any:
+    return parcel.send([value], [value.dtype])[0] if isinstance(value, np.ndarray) else value
+
+
+def _read_only(value: Any) -> Any:
+    """Threads share the arrays around a function, so it must not write to them."""
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
     return value
+
+
+def _fits_the_gpu(value: Any) -> None:
+    if _is_array(value) and value.size >= 2**31:
+        raise CompileError("func cannot run on the GPU: args holds 2³¹ elements or more")
+    if not (_is_array(value) or isinstance(value, numbers.Number | np.bool_)):
+        raise CompileError(f"func cannot run on the GPU: args holds {value!r}")
 
 
 class BuiltIn:
     """One of the objectives of functions.py. ``Custom`` explains the methods."""
 
+    longest = 1
+
     def __init__(self, name: str, args: Any):
         self.name = checks.choice("func", name, BUILT_IN)
         if not isinstance(args, tuple) or args:
             raise TypeError(f"args must be empty for the built-in {name!r}")
+        self.form = BUILT_IN[name]
+        self.totals = self.form.totals if isinstance(self.form, Separable) else 0
 
-    def on(self, backend: str) -> tuple[Any, tuple[Any, ...]]:
-        return BUILT_IN[self.name], ()
+    def on(self, backend: str, dtype: Any, teamed: bool = False) -> tuple[Any, tuple[Any, ...]]:
+        return self.form, ()
 
-    def try_at(self, x: np.ndarray) -> None:
+    def is_shared(self, dtype: Any) -> bool:
+        return True
+
+    def try_in(self, walls: np.ndarray, dimensions: int) -> None:
         """There is nothing to go wrong."""
 
-    def compile_into(self, engine: Any, backend: str) -> None:
-        """The first run does that."""
-
-    def value_at(self, x: np.ndarray, compiled: float) -> float:
+    def values_at(self, points: np.ndarray, compiled: np.ndarray) -> np.ndarray:
         return compiled
 
     def require_same(self, result: Any) -> None:
@@ -73,8 +131,19 @@ class BuiltIn:
             )
 
 
+class Form(NamedTuple):
+    """A function as compiled for a back end."""
+
+    call: Any  # None if it cannot be
+    is_shared: bool
+    reason: str = ""  # why not
+    args: tuple[Any, ...] = ()
+
+
 class Custom:
     """A Python function ``f(x, *args)``."""
+
+    totals = 0  # it is not separable
 
     def __init__(self, func: Any, args: Any):
         if not inspect.isfunction(function := guests.plain(func)):
@@ -89,8 +158,13 @@ class Custom:
             self.function, given = guests.positional(function, None, *extra)
         except TypeError as error:
             raise TypeError(f"func cannot be called as func(x, *args): {error}") from None
-        self.args = _argument(given[1:])
-        self.host_args = _placed(self.args, "cpu")
+        self.args = _mapped(_argument, given[1:])
+        self.host_args = _mapped(_on_host, self.args)
+        around = surroundings.around(self.function).items()
+        data = {name: value for name, value in around if surroundings.is_data(value)}
+        self.names, self.data = tuple(data), _mapped(_argument, tuple(data.values()))
+        self.fingerprint = guests.fingerprint(self.function, self.names)
+        self.longest = _longest((self.args, self.data))  # elements of the largest array it reads
 
     def __call__(self, x: np.ndarray) -> float:
         """The value by Python itself."""
@@ -101,10 +175,19 @@ class Custom:
         kind = f"an array of shape {value.shape}" if isinstance(value, np.ndarray) else repr(value)
         raise TypeError(f"func must return one real number, not {kind[:60]}")
 
-    def try_at(self, x: np.ndarray) -> None:
+    def try_in(self, walls: np.ndarray, dimensions: int) -> None:
         """Raise Python's own error for a bad index or result, which the GPU would not notice."""
-        with contextlib.suppress(ValueError, ArithmeticError):  # compiled, these may be NaN
-            self(x)
+
+        def attempt() -> bool:
+            with contextlib.suppress(ValueError, ArithmeticError):  # compiled, these may be NaN
+                self(walls[:, :dimensions].mean(axis=0))
+            return True
+
+        reach = _outline(_reach, (self.host_args, self.data))
+        _recalled((self.fingerprint, dimensions, reach), attempt)
+
+    def values_at(self, points: np.ndarray, compiled: np.ndarray) -> np.ndarray:
+        return np.array([self.value_at(*best) for best in zip(points, compiled, strict=True)])
 
     def value_at(self, x: np.ndarray, compiled: float) -> float:
         """What to report for a best point. One that never gave a number is not tried again."""
@@ -125,18 +208,39 @@ class Custom:
                 f"its best point gave {values[0]}, and now gives {now}"
             )
 
-    def compile_into(self, engine: Any, backend: str) -> None:
-        try:
-            engine.compile()
-        except Exception as error:  # the compiler's stages share no base class
-            side = "GPU" if backend == "cuda" else "CPU"
-            reason = error if type(error) is CompileError else guests.explain(error, self.function)
-            raise CompileError(f"func cannot be compiled for the {side}: {reason}") from None
+    def _compiled(self, backend: str, dtype: Any, teamed: bool) -> Form:
+        """Its surrounding data become arguments, unless it compiles only with them as constants."""
+        if backend == "cuda":
+            _mapped(_fits_the_gpu, (self.args, self.data))
+        data = _mapped(_read_only, self.data) if backend == "cpu" else self.data
+        args = self.host_args if backend == "cpu" else self.args
 
-    def on(self, backend: str) -> tuple[Any, tuple[Any, ...]]:
+        def form(fingerprint: Any, names: tuple[str, ...]) -> Form:
+            given = (*args, data) if names else args
+
+            def build() -> Form:
+                call = guests.guarded(self.function, backend, names, teamed)
+                try:
+                    return Form(call, guests.audition(call, backend, np.zeros(1, dtype), given))
+                except CompileError as error:
+                    return Form(None, False, str(error))
+
+            key = (fingerprint, backend, dtype, teamed, _outline(_kind, given))
+            return _recalled(key, build)._replace(args=given)
+
+        found = form(self.fingerprint, self.names)
+        return (
+            found if found.call or not self.names else form(guests.fingerprint(self.function), ())
+        )
+
+    def is_shared(self, dtype: Any) -> bool:
+        """Whether a team of GPU threads would share the work of scoring a point."""
+        return self._compiled("cuda", dtype, teamed=True).is_shared
+
+    def on(self, backend: str, dtype: Any, teamed: bool = False) -> tuple[Any, tuple[Any, ...]]:
         """The form that a back end compiles in, and the arguments to give it."""
-        key = (guests.fingerprint(self.function), backend)
-        _compiled[key] = _compiled.pop(key, None) or guests.guarded(self.function, backend)
-        if len(_compiled) > KEPT:
-            del _compiled[next(iter(_compiled))]
-        return _compiled[key], _placed(self.args, backend) if backend == "cuda" else self.host_args
+        call, _, reason, args = self._compiled(backend, dtype, teamed)
+        if call is None:
+            side = "GPU" if backend == "cuda" else "CPU"
+            raise CompileError(f"func cannot be compiled for the {side}: {reason}")
+        return call, _mapped(_on_device, args) if backend == "cuda" else args

@@ -14,8 +14,9 @@ from study import checks, gpu
 from study.progress import pieces
 from study.pso import cpu, cuda, space
 from study.pso.history import History
+from study.pso.model import FIRST, START, WALLS
 from study.pso.objective import BuiltIn, CompileError, Custom
-from study.pso.swarm import Swarm, layout
+from study.pso.swarm import Swarm
 
 TOPOLOGIES = ("ring", "global")
 ENGINES: dict[str, Any] = {"cuda": cuda, "cpu": cpu}
@@ -75,7 +76,8 @@ def minimize(
         resume: an earlier result to continue. It supplies ``particles``, ``topology``, ``seed``
             and ``dtype``, and the outcome is that of one long run.
         progress: whether a run of over a second shows a bar.
-        variant: "resident" on a GPU; "threaded" or "serial" on the CPU.
+        variant: "resident", "streaming", "teams" or "solo" on a GPU; "threaded" or "serial" on
+            the CPU.
     """
     objective = BuiltIn(func, args) if isinstance(func, str) else Custom(func, args)
     if resume is None:
@@ -84,21 +86,22 @@ def minimize(
         wanted = _same_swarm(resume, bounds, init_bounds, x0, particles, seed, dtype)
         objective.require_same(resume)
     if topology is not None:
-        wanted = replace(wanted, topology=checks.choice("topology", topology, TOPOLOGIES))
+        wanted.topology = checks.choice("topology", topology, TOPOLOGIES)
     last = max(wanted.iteration, 0) + checks.integer("maxiter", maxiter, 0)
     if last > MOST:
         raise ValueError(f"maxiter must be at most {MOST:,} in all, not {last:,}")
     tol = tol if tol is None else checks.real("tol", tol, least=0)
     patience, notify = checks.integer("patience", patience, 1), _notifier(callback)
-    objective.try_at(wanted.box[-2:, : wanted.shape[2]].mean(axis=0))
+    objective.try_in(wanted.box[-1], wanted.shape[2])
 
     engine, where, remark = _engine(objective, wanted, backend, variant)
     swarm, history = engine.swarm, History(wanted)
+    on_device = gpu.is_device_array(bounds) or gpu.is_device_array(x0)
 
     def report(points: np.ndarray, fun: np.ndarray, values: np.ndarray) -> OptimizeResult:
         x = points if swarm.several else points[0]
         return OptimizeResult(
-            x=gpu.to_device(x) if gpu.is_device_array(bounds) or gpu.is_device_array(x0) else x,
+            x=engine.on_device(x) if on_device else x,
             fun=fun if swarm.several else float(fun[0]),
             nit=swarm.iteration,
             nfev=swarm.shape[1] * (swarm.iteration + 1),
@@ -113,8 +116,9 @@ def minimize(
         values, points = engine.advance(swarm.iteration + 1, count)
         swarm.iteration += count
         history.extend(values)
-        for point in points[history.values[:, -1] == -math.inf]:
-            objective.value_at(point, -math.inf)  # if it raised there, it does so again in Python
+        if isinstance(objective, Custom) and -math.inf in (latest := history.latest):
+            for point in points[latest == -math.inf]:
+                objective.value_at(point, -math.inf)  # if it raised, it does so again in Python
         return points
 
     def fly() -> tuple[np.ndarray, int]:
@@ -124,20 +128,21 @@ def minimize(
             while swarm.iteration < stop:
                 checkpoint = (max(swarm.iteration, 0) // every + 1) * every
                 points = advance(min(stop, checkpoint) - swarm.iteration)
-                now = (points.copy(), history.latest, history.values)
-                if notify and swarm.iteration and notify(report(*now)):
-                    return points, STOPPED
+                if notify and swarm.iteration:
+                    now = report(points.copy(), history.latest, history.values)
+                    if notify(now):
+                        return points, STOPPED
                 if tol is not None and history.stalled(tol, patience):
                     return points, CONVERGED
         return advance(0) if points is None else points, COMPLETED if tol is None else EXHAUSTED
 
     points, status = fly()
     swarm.history, swarm.objective = history.values, objective.name
-    fun = np.array([objective.value_at(*best) for best in zip(points, history.latest, strict=True)])
+    fun = objective.values_at(points, history.latest)
     result = report(points, fun, history.ending_in(fun))
-    result.status = status if np.isfinite(fun).all() else NOT_FINITE
-    result.success = result.status in (COMPLETED, CONVERGED)
-    result.message = MESSAGES[result.status].format(patience=patience) + remark
+    result["status"] = status = status if all(map(math.isfinite, fun.tolist())) else NOT_FINITE
+    result["success"] = status in (COMPLETED, CONVERGED)
+    result["message"] = MESSAGES[status].format(patience=patience) + remark
     return result
 
 
@@ -159,19 +164,22 @@ def _same_swarm(
     if not isinstance(earlier := getattr(resume, "swarm", None), Swarm) or "status" not in resume:
         raise TypeError("resume must be a result that pso.minimize returned")
     asked = _new_swarm(bounds, start, x0, particles, seed, earlier.box.dtype)
+
+    def same_pair(pair: int) -> bool:
+        return np.array_equal(*(each.box.take(pair, 0, mode="clip") for each in (asked, earlier)))
+
     agrees = {
         "dtype": dtype is None or checks.float_dtype(dtype) == earlier.box.dtype,
-        "bounds": asked.shape[2] == earlier.shape[2]
-        and np.array_equal(asked.box[:2], earlier.box[:2]),
-        "init_bounds": start is None or np.array_equal(asked.box[2:4], earlier.box[2:4]),
-        "x0": x0 is None or np.array_equal(asked.box[4:], earlier.box[4:]),
+        "bounds": asked.shape[2] == earlier.shape[2] and same_pair(WALLS),
+        "init_bounds": start is None or same_pair(START),
+        "x0": x0 is None or same_pair(FIRST),
         "particles": particles is None or particles == earlier.shape[1],
         "seed": seed is None or np.array_equal(asked.seeds, earlier.seeds),
     }
     for name, same in agrees.items():
         if not same:
             raise ValueError(f"{name} must be that of the run being resumed")
-    return earlier
+    return replace(earlier)
 
 
 def _notifier(callback: Any) -> Callable[[OptimizeResult], bool] | None:
@@ -212,12 +220,10 @@ def _engine(objective: Any, wanted: Swarm, backend: str, variant: Any) -> tuple[
 
 
 def _start(objective: Any, wanted: Swarm, where: str, variant: str | None) -> Any:
-    arrays = layout(wanted.shape, wanted.box.dtype)
-    gpu.require_memory(sum(length * np.dtype(kind).itemsize for length, kind in arrays), where)
+    gpu.require_memory(wanted.edges[-1], where)
     if max(wanted.shape[0] * wanted.shape[1], 4 * wanted.shape[2]) > MOST:
         raise ValueError(f"the limit is {MOST:,} particles in all, and {MOST // 4:,} bounds")
-    engine = ENGINES[where].Engine(wanted.on(where), *objective.on(where), variant)
+    engine = ENGINES[where].Engine(wanted.on(where), objective, variant)
     if wanted.iteration < 0:
         engine.scatter()
-    objective.compile_into(engine, where)
     return engine

@@ -1,8 +1,8 @@
 """The box that is searched, and the seeds: the caller's forms of them, checked."""
 
-import numbers
 import operator
 import secrets
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from study import checks, gpu
 from study.pso import model
 
 MOST_SEEDS = 2**22
+SMALL = 4096  # dimensions
 
 
 def pairs(name: str, bounds: Any, x0: np.ndarray | None) -> np.ndarray:
-    """Bounds as [2, dimensions]. ``x0`` says how many there are if a ``Bounds`` does not."""
+    """Bounds as [dimensions, 2]. ``x0`` says how many there are if a ``Bounds`` does not."""
     if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
         bounds = np.stack(np.broadcast_arrays(*np.atleast_1d(bounds.lb, bounds.ub)), axis=-1)
         if len(bounds) == 1 and x0 is not None:
@@ -27,9 +28,7 @@ def pairs(name: str, bounds: Any, x0: np.ndarray | None) -> np.ndarray:
         raise ValueError(f"{name} must be finite numbers; the search needs a closed box") from None
     if table.ndim != 2 or table.shape[1] != 2 or not len(table):
         raise ValueError(f"{name} must be a (low, high) pair for each dimension, or a Bounds")
-    _require(name, table, np.isfinite(table).all(axis=1), "must be finite")
-    _require(name, table, table[:, 0] <= table[:, 1], "is reversed: low must not exceed high")
-    return table.T
+    return table
 
 
 def _require(name: str, table: np.ndarray, good: np.ndarray, complaint: str) -> None:
@@ -38,51 +37,74 @@ def _require(name: str, table: np.ndarray, good: np.ndarray, complaint: str) -> 
         raise ValueError(f"{name}[{j}] = {table[j].tolist()} {complaint}")
 
 
-def _inward(limits: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
-    """The widest bounds of this precision inside these. If there are none, the nearest."""
-    low, high = nearest = limits.astype(dtype)
-    low = np.where(low < limits[0], np.nextafter(low, dtype.type(np.inf)), low)
-    high = np.where(high > limits[1], np.nextafter(high, dtype.type(-np.inf)), high)
-    return np.where(low <= high, (low, high), nearest[0])
+def _check(name: str, table: np.ndarray, dtype: np.dtype[Any]) -> None:
+    largest = float(np.finfo(dtype).max) * model.WORD / 8  # or a pull overflows
+    if not (table.min() >= -largest and table.max() <= largest):
+        _require(name, table, np.isfinite(table).all(axis=1), "must be finite")
+        fits = abs(table).max(axis=1) <= largest
+        _require(name, table, fits, f"is too wide: {dtype} allows ±{largest:.0e}")
+    _require(name, table, table[:, 0] <= table[:, 1], "is reversed: low must not exceed high")
+
+
+def _nudge(row: np.ndarray, where: np.ndarray, direction: int) -> None:
+    """Step float32s to their neighbours, as np.nextafter would in ten times as long."""
+    bits = row.view(np.int32)
+    bits += direction * where * (bits >> 31 | 1)
+
+
+def _walls(table: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+    """The widest bounds of this precision inside these. Where there are none, the nearest."""
+    _check("bounds", table, dtype)
+    rows = np.zeros((1, 2, model.pitch_of(len(table))), dtype)
+    low, high = walls = rows[0, :, : len(table)]
+    walls[:] = table.T
+    if dtype == np.float32:
+        _nudge(low, (low < table[:, 0]) & (low < high), 1)
+        _nudge(high, (high > table[:, 1]) & (low < high), -1)
+    return rows
+
+
+@lru_cache(64)
+def _small_walls(table: bytes, dtype: np.dtype[Any]) -> np.ndarray:
+    """Checking a small box takes longer than a short run does."""
+    return _walls(np.frombuffer(table).reshape(-1, 2), dtype)
 
 
 def box(bounds: Any, init_bounds: Any, x0: Any, dtype: np.dtype[Any]) -> tuple[np.ndarray, int]:
-    """The padded rows that model.py names, and the number of dimensions."""
+    """The padded pairs of rows that model.py names, and the number of dimensions."""
     if x0 is not None:
         x0 = gpu.to_host(checks.array("x0", x0), np.float64)
         x0 = checks.array("x0", np.atleast_1d(x0), ndim=1)
-    limits = pairs("bounds", bounds, x0)
-    largest, size = (
-        float(np.finfo(dtype).max) * model.WORD / 8,
-        limits.shape[1],
-    )  # or a pull overflows
-    fits = abs(limits).max(axis=0) <= largest
-    _require("bounds", limits.T, fits, f"is too wide: {dtype} allows ±{largest:.0e}")
-    rows = np.zeros((3, 2, model.pitch_of(size)), dtype)
-    rows[:, :, :size] = walls = _inward(limits, dtype)
+    size = len(table := pairs("bounds", bounds, x0))
+    walls = _small_walls(table.tobytes(), dtype).copy() if size <= SMALL else _walls(table, dtype)
+    if init_bounds is None and x0 is None:
+        return walls, size
 
     def place(name: str, corners: np.ndarray, shown: np.ndarray) -> np.ndarray:
-        if corners.shape[1] != size:
-            raise ValueError(f"{name} has {corners.shape[1]} dimensions, but bounds has {size}")
-        inside = (corners[0] >= limits[0]) & (corners[1] <= limits[1])
+        if len(corners) != size:
+            raise ValueError(f"{name} has {len(corners)} dimensions, but bounds has {size}")
+        inside = (corners[:, 0] >= table[:, 0]) & (corners[:, 1] <= table[:, 1])
         _require(name, shown, inside, "is not within bounds")
-        return np.clip(corners.astype(dtype), *walls)
+        return np.clip(corners.T.astype(dtype), *walls[0, :, :size])
 
+    rows = walls.repeat(3, axis=0)
     if init_bounds is not None:
-        corners = pairs("init_bounds", init_bounds, limits[0])
-        rows[1:, :, :size] = place("init_bounds", corners, corners.T)
+        _check("init_bounds", corners := pairs("init_bounds", init_bounds, table), dtype)
+        rows[model.START :, :, :size] = place("init_bounds", corners, corners)
     if x0 is not None:
-        rows[2, :, :size] = place("x0", np.array([x0, x0]), x0)
-    return rows.reshape(6, -1), size
+        rows[model.FIRST, :, :size] = place("x0", np.column_stack([x0, x0]), x0)
+    return rows, size
 
 
 def seeds(seed: Any) -> tuple[np.ndarray, bool]:
     """A 32-bit seed for each swarm, and whether the caller gave a sequence of them."""
     if seed is None:
         seed = secrets.randbits(32)
-    elif isinstance(seed, np.random.Generator | np.random.RandomState):
+    elif not isinstance(seed, int) and isinstance(
+        seed, np.random.Generator | np.random.RandomState
+    ):
         seed = int.from_bytes(seed.bytes(4), "little")
-    several = np.iterable(seed) and not isinstance(seed, str | bytes | numbers.Integral)
+    several = not isinstance(seed, (int, str, bytes)) and np.iterable(seed)
     if several and operator.length_hint(seed) > MOST_SEEDS:
         raise ValueError(f"seed must hold at most {MOST_SEEDS:,} seeds")
     given = [checks.integer("seed", each, 0) for each in (seed if several else [seed])]

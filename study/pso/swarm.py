@@ -1,20 +1,26 @@
 """A run's whole state, which is what continuing it needs."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from study import gpu
+from study.gpu import arena
 from study.gpu.arrays import Array
 from study.pso.model import BEST, PRESENT, PREVIOUS, State, pitch_of, row_of
 
 
-def layout(shape: tuple[int, int, int], dtype: Any) -> list[tuple[int, Any]]:
-    """The length and the type of each of a state's arrays."""
+@lru_cache(256)
+def layout(shape: tuple[int, int, int], pairs: int, dtype: np.dtype[Any]) -> tuple[Any, ...]:
+    """The bytes at which the state's arrays, the box and the seeds end, and the first's spans."""
     swarms, everyone, pitch = shape[0], shape[0] * shape[1], pitch_of(shape[2])
-    reals = [(3 * everyone * pitch, dtype), (2 * everyone, dtype)]
-    return [*reals, (2 * everyone, np.int32), (swarms, np.int32)]
+    reals = [3 * everyone * pitch * dtype.itemsize, 2 * everyone * dtype.itemsize]
+    sizes = [*reals, 8 * everyone, 4 * swarms, 2 * pairs * pitch * dtype.itemsize, 4 * swarms]
+    edges, kinds = arena.edges_of(sizes), (dtype, dtype, np.int32, np.int32)
+    parts = zip((0, *edges), sizes, kinds, strict=False)
+    return edges, [(slice(start, start + size), kind) for start, size, kind in parts]
 
 
 @dataclass(eq=False)
@@ -27,26 +33,36 @@ class Swarm:
     shape: tuple[int, int, int]  # swarms, particles, dimensions
     topology: str
     seeds: np.ndarray = field(repr=False)
-    box: np.ndarray = field(repr=False)  # the rows that model.py names
+    box: np.ndarray = field(repr=False)  # the pairs of rows that model.py names
     several: bool = field(repr=False)  # whether seed was a sequence
     iteration: int = -1  # the last one done; 0 evaluates the start
-    state: Any = field(default=None, repr=False)  # a State, once there is a back end
+    memory: Any = field(default=None, repr=False)  # bytes, once there is a back end
     history: Any = field(default=None, repr=False)
     objective: str = ""
 
+    @property
+    def edges(self) -> tuple[int, ...]:
+        return layout(self.shape, len(self.box), self.box.dtype)[0]
+
+    @cached_property
+    def state(self) -> State:
+        spans = layout(self.shape, len(self.box), self.box.dtype)[1]
+        return State(*[self.memory[span].view(kind) for span, kind in spans])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "state"}
+
     def on(self, backend: str) -> "Swarm":
-        """A copy for this back end to advance. A swarm that has not started gets blank arrays."""
-        xp = gpu.xp() if backend == "cuda" else np
-        if self.state is None:
-            arrays = [xp.empty(*each) for each in layout(self.shape, self.box.dtype)]
-        else:
-            place = gpu.to_device if backend == "cuda" else gpu.to_host
-            arrays = [moved.copy() if (moved := place(a)) is a else moved for a in self.state]
-        return replace(self, state=State(*arrays))
+        """A copy for this back end to advance. A swarm that has not started gets blank memory."""
+        memory = (gpu.xp() if backend == "cuda" else np).empty(self.edges[-1], np.uint8)
+        if self.memory is not None:
+            arena.copy(memory, self.memory)
+        fixed = (self.shape, self.topology, self.seeds, self.box, self.several)
+        return Swarm(*fixed, self.iteration, memory, self.history)
 
     def points(self, rows: Array) -> Array:
         """These rows of the positions, without their padding."""
-        table = self.state.positions.reshape(-1, self.box.shape[1])
+        table = self.state.positions.reshape(-1, self.box.shape[2])
         return table.take(rows, axis=0)[:, : self.shape[2]]
 
     def _latest(self, halves: Array) -> np.ndarray:

@@ -65,3 +65,88 @@ ON_THE_GPU += [(scalars, (3.0,)), (misfit, DECAY), (misfit, (TIMES.astype(np.flo
 def sorts(x):
     ordered = np.sort(x)
     return ordered[0] ** 2 + ordered[-1] ** 2
+
+
+def two_totals(x):
+    squares, cosines = 1, 1.0
+    for i, value in enumerate(x, 1):
+        if value > 0:
+            squares += value**2
+        else:
+            squares = squares - value / 2
+        cosines *= 1 + np.cos(value / math.sqrt(i)) / len(x)
+    return squares / 4000 + cosines
+
+
+def nested(x):
+    total = 3.0
+    for i in range(len(x) - 1, 2, -2):
+        near = 0.0
+        for k in range(3):
+            near += x[i - k]
+        total += near * near
+    return total
+
+
+def zipped(x):
+    total = 0.0
+    for _ in range(2):
+        total = math.sqrt(total)
+        for a, b in zip(x[1:], x):  # noqa: B905
+            total += abs(a - b)
+    return total
+
+
+def extremes(x):
+    return np.sum(x > 0) + x.max() - np.min(x[:70]) + np.prod(1 + x / len(x)) + np.sum(x[:9])
+
+
+def running(x):
+    total = so_far = 0.0
+    for value in x:
+        so_far += value
+        total += so_far**2
+    return total
+
+
+def stops(x):
+    total = 1.0
+    for value in x:
+        if value > 2.9:
+            break
+        total += value**2
+    return total
+
+
+def forgets(x):
+    total = 1.0
+    for value in x:
+        total = total + value**2 if value < 2.9 else 1.0
+    return total
+
+
+def alternates(x):
+    total = 0.0
+    for value in x:
+        total = value - total
+    return 1 + total**2
+
+
+def keeps_the_last(x):
+    total = last = 0.0
+    for last in x:
+        total += last**2
+    return total + last
+
+
+def complains(x):
+    total = 0.0
+    for value in x:
+        if value > 100:
+            raise KeyError("too far")
+        total += value**2
+    return total
+
+
+SHARED = [loop, two_totals, nested, zipped, extremes]
+NOT_SHARED = [running, stops, forgets, alternates, keeps_the_last, complains]

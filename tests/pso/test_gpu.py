@@ -5,6 +5,7 @@ import numpy as np
 import objectives
 import pytest
 from numba import cuda
+from support import compilations
 
 from study import gpu, pso
 from study.gpu import guests
@@ -25,6 +26,39 @@ def test_sizes(error_after, size, topology):
 @pytest.mark.parametrize("size", [(1024, 30), (80_000, 10), (300, 20_000)])
 def test_whole_points_in_shared_and_in_global_memory(error_after, size):
     assert error_after("rosenbrock", *size, 2, backend="cuda") < 1e-11
+
+
+@pytest.mark.parametrize("func", ["griewank", "rosenbrock", "schwefel12"])
+def test_teams(error_after, func):
+    for particles, dimensions in [(2, 100_003), (7, 9001), (150, 1500), (5000, 300)]:
+        for topology in ("ring", "global"):
+            options = {"backend": "cuda", "variant": "teams"}
+            assert error_after(func, particles, dimensions, 2, topology, **options) < 1e-10
+
+
+@pytest.mark.parametrize("func", objectives.SHARED)
+def test_teams_share_a_python_objective(error_after, func):
+    for particles, dimensions in [(3, 20_011), (40, 2000), (300, 200), (5, 7)]:
+        assert error_after(func, particles, dimensions, 2, backend="cuda", variant="teams") < 1e-10
+
+
+def test_new_sizes_constants_and_data_compile_nothing():
+    def fitting(t, y, floor):
+        return lambda x: floor + np.sum((x[0] * np.exp(-x[1] * t) - y) ** 2)
+
+    def fit(samples, rate, particles):
+        t = np.linspace(0, 4, samples)
+        func = fitting(t, 2 * np.exp(-rate * t), rate)
+        result = pso.minimize(func, [(0, 5)] * 2, particles=particles, seed=0, backend="cuda")
+        assert result.variant == "teams" and result.history[-2] == pytest.approx(rate)
+        np.testing.assert_allclose(result.x, [2, rate], atol=1e-6)
+
+    fit(500, 1.3, 50)
+    pso.minimize("ackley", BOX, maxiter=1)
+    with compilations() as found:
+        fit(70_001, 0.7, 23)
+        pso.minimize("ackley", BOX[:7], particles=900, maxiter=9, topology="global", seed=[1, 2])
+    assert not found
 
 
 def test_everyday_numpy_gives_what_python_does():
@@ -61,18 +95,23 @@ def test_long_runs_repeat_and_resume_to_the_bit(particles, topology):
     assert np.array_equal(whole.swarm.positions, rest.swarm.positions)
 
 
-@pytest.mark.parametrize(("swarms", "particles"), [(700, 50), (3, 1024)])
-def test_each_of_many_swarms_is_its_own_run(swarms, particles):
-    many = pso.minimize("ackley", BOX, particles=particles, maxiter=100, seed=range(swarms))
-    one = pso.minimize("ackley", BOX, particles=particles, maxiter=100, seed=swarms - 1)
+@pytest.mark.parametrize(
+    ("swarms", "particles", "dimensions"),
+    [(700, 50, 30), (3, 1024, 30), (5, 9, 40_000), (150, 20, 1100), (3, 150_000, 2)],
+)
+def test_each_of_many_swarms_is_its_own_run(swarms, particles, dimensions):
+    options = {"bounds": BOX[:1] * dimensions, "particles": particles, "maxiter": 40}
+    many = pso.minimize("ackley", seed=range(swarms), **options)
+    one = pso.minimize("ackley", seed=swarms - 1, **options)
     assert np.array_equal(many.history[-1], one.history) and np.array_equal(many.x[-1], one.x)
 
 
-@pytest.mark.parametrize("limit", [{"cooperative": False}, {"shared_per_block": 64 << 10}])
+@pytest.mark.parametrize("limit", [{"cooperative": False}, {"shared_per_block": 48 << 10}])
 def test_smaller_cards(error_after, limit):
     with gpu.limited(multiprocessors=7, **limit):
         for func in ("ackley", "rosenbrock"):
-            assert error_after(func, 3000, 40, 2, backend="cuda") < 1e-11
+            for size in [(50, 30), (3000, 40), (40, 900), (3, 20_000), (20_000, 2)]:
+                assert error_after(func, *size, 2, backend="cuda") < 1e-11
 
 
 def test_a_curve_is_fitted_to_device_data():

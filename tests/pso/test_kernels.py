@@ -5,7 +5,7 @@ from support import notebook
 
 from study import gpu, pso
 from study.bench.checking import check
-from study.pso import cuda, experiment
+from study.pso import cuda, experiment, launches
 
 pytestmark = pytest.mark.kernels
 
@@ -13,13 +13,13 @@ pytestmark = pytest.mark.kernels
 @pytest.fixture
 def several_blocks(monkeypatch):
     """Split even a tiny swarm between blocks, and a block's share into tiles."""
-    monkeypatch.setattr(cuda, "ONE_BLOCK", 0)
-    monkeypatch.setattr(cuda, "FEWEST_CHUNKS", 1)
-    monkeypatch.setattr(cuda, "MOST_ROWS", 2)
-    cuda.choose_launch.cache_clear()
+    monkeypatch.setattr(launches, "ONE_BLOCK", 0)
+    monkeypatch.setattr(launches, "FEWEST_CHUNKS", 1)
+    monkeypatch.setattr(launches, "MOST_ROWS", 2)
+    launches.choose_launch.cache_clear()
     with gpu.limited(multiprocessors=2):
         yield
-    cuda.choose_launch.cache_clear()
+    launches.choose_launch.cache_clear()
 
 
 @pytest.mark.parametrize("variant", cuda.VARIANTS)
@@ -42,12 +42,33 @@ def test_blocks_share_a_swarm(error_after, several_blocks, variant, topology):
     assert error_after("ackley", 7, 3, 3, topology, backend="cuda", variant=variant) < 1e-12
 
 
+@pytest.mark.parametrize("func", ["griewank", "rosenbrock", "schwefel12"])
+def test_a_team_spans_blocks(error_after, several_blocks, monkeypatch, func):
+    monkeypatch.setattr(launches, "choose_team", lambda *_: (64, 2))
+    with gpu.limited(multiprocessors=4):
+        assert error_after(func, 2, 261, 1, backend="cuda", variant="teams") < 1e-12
+
+
+def test_teams_take_turns_at_particles_and_at_swarms(several_blocks, monkeypatch):
+    monkeypatch.setattr(launches, "MOST_THREADS", 64)
+    options = {"bounds": [(-1, 2)] * 3, "maxiter": 2, "seed": [4, 9]}
+    for particles, parts in ((3, 1), (2, 2)):
+        monkeypatch.setattr(launches, "choose_team", lambda *_, parts=parts: (64, parts))
+        with gpu.limited(multiprocessors=4):
+            ours, theirs = (
+                pso.minimize("sphere", particles=particles, **options, **where)
+                for where in ({"backend": "cuda", "variant": "teams"}, {"backend": "cpu"})
+            )
+        np.testing.assert_allclose(ours.history, theirs.history, rtol=1e-12)
+        np.testing.assert_allclose(ours.x, theirs.x, rtol=1e-12)
+
+
 def test_wide_rows_are_condensed(error_after, several_blocks, monkeypatch):
-    monkeypatch.setattr(cuda, "WIDEST_HELD", 0)
-    assert error_after("griewank", 2, 135, 1, backend="cuda") < 1e-12
+    monkeypatch.setattr(launches, "WIDEST_HELD", 0)
+    assert error_after("griewank", 2, 135, 1, backend="cuda", variant="streaming") < 1e-12
 
 
-@pytest.mark.parametrize("shared", [48 << 10, cuda.STATIC_SHARED + 64])
+@pytest.mark.parametrize("shared", [48 << 10, launches.STATIC_SHARED + 64])
 def test_a_python_objective_from_shared_and_from_global_memory(error_after, shared):
     with gpu.limited(shared_per_block=shared):
         options = {"args": objectives.DECAY, "backend": "cuda", "variant": "streaming"}

@@ -6,6 +6,7 @@ import objectives
 import pandas as pd
 import pytest
 import scipy.special
+from support import compilations
 
 from study import pso
 from study.gpu import guests
@@ -52,6 +53,46 @@ def test_changed_variables_are_seen_and_unchanged_ones_compile_once():
     assert abs(on_cpu(func).x[0]) < 1e-6 and guests.fingerprint(func) == before
     centre[0] = 1
     assert abs(on_cpu(func).x[0] - 1) < 1e-6
+
+
+def shifted(centre, floor, count, weights):
+    def func(x):
+        if floor > 1:
+            return floor
+        return floor + np.sum(weights * (x[:count] - centre[0]) ** 2) + len(x)
+
+    return func
+
+
+def test_new_sizes_constants_and_data_compile_nothing():
+    on_cpu(shifted((0.0,), 0.0, 3, np.ones(3)))
+    on_cpu(objectives.misfit, args=objectives.DECAY, maxiter=1)
+    with compilations() as found:
+        result = on_cpu(shifted((1.5,), 0.25, 2, np.ones(2)), [(-2, 2)] * 7, particles=31)
+        assert on_cpu(shifted((0.0,), 2.0, 3, np.ones(3))).fun == 2
+        on_cpu(objectives.misfit, args=(np.ones(9), np.ones(9)), maxiter=2, topology="global")
+    assert not found
+    assert result.x[:2] == pytest.approx(1.5, abs=1e-4) and result.history[-9] == pytest.approx(
+        7.25
+    )
+
+
+def test_a_variable_that_has_to_be_a_constant_is_one():
+    def picking(k):
+        return lambda x: (x[0] - (1, 0.5, 2)[k]) ** 2
+
+    assert [on_cpu(picking(k)).x[0] for k in (0, 1)] == pytest.approx([1, 0.5], abs=1e-6)
+
+
+def test_the_arrays_around_a_function_cannot_be_written():
+    calls = np.zeros(1)
+
+    def func(x):
+        calls[0] += 1
+        return x[0]
+
+    with pytest.raises(pso.CompileError, match=r"calls\[0\] \+= 1"):
+        on_cpu(func)
 
 
 def test_it_is_never_called_outside_the_bounds_and_may_spoil_its_point():

@@ -10,29 +10,30 @@ from study.pso import cuda
 from study.pso.experiment import Plain
 from study.pso.functions import BUILT_IN
 from study.pso.kernels import scatter
-from study.pso.kernels.chunks import Job, Plan
-from study.pso.model import State
+from study.pso.kernels.chunks import Plan
+from study.pso.kernels.teamwork import Teams
 
 pytestmark = pytest.mark.ptx
-ONE, WORDS = np.int32(1), np.zeros(2, np.int32)
-
-
-def state_box_and_seeds(dtype):
-    reals = np.zeros(2, dtype)
-    return State(reals, reals, WORDS, WORDS), reals, WORDS.astype(np.uint32)
+ONE, BYTES, EDGES = np.int32(1), np.zeros(2, np.uint8), (0,) * 6
 
 
 def build(variant, objective, dtype, *, everywhere=False):
     """The PTX. Most kernels differ only in their objective, and are built for one generation."""
-    job = Job(ONE, ONE, True, np.zeros(2, np.int64), np.zeros((2, 2), dtype))
     kernel = cuda.KERNELS[variant](objective, 16 // np.dtype(dtype).itemsize)
-    plan = Plan(*[ONE] * len(Plan._fields))
-    args = (*state_box_and_seeds(dtype), plan, job, ())
+    plan = Teams if variant in ("teams", "solo") else Plan
+    args = (
+        BYTES,
+        np.zeros(2, dtype),
+        0,
+        (EDGES, 0, 1, True),
+        plan(*[ONE] * len(plan._fields)),
+        (),
+    )
     return compiled(kernel, *args) if everywhere else compiler.build(kernel, args).ptx
 
 
-def alone(func, args=()):
-    call = guests.guarded(func, "cuda")
+def alone(func, args=(), **options):
+    call = guests.guarded(func, "cuda", **options)
 
     @numba_cuda.jit
     def evaluate(x, args):
@@ -52,7 +53,7 @@ def test_streaming_and_scatter(dtype):
     single = dtype is np.float32
     ptx = build("streaming", BUILT_IN["ackley"], dtype, everywhere=not single)
     assert ".local" not in ptx and (".f64" not in ptx) == single
-    compiled(scatter.scatter, *state_box_and_seeds(dtype), 2, 2, float32=single)
+    compiled(scatter.scatter(dtype), BYTES, EDGES, 1, 2, 2, 1, float32=single)
 
 
 def test_a_python_objective_is_merged_into_the_kernel():
@@ -62,6 +63,25 @@ def test_a_python_objective_is_merged_into_the_kernel():
 @pytest.mark.parametrize(("func", "args"), objectives.ON_THE_GPU[1:])
 def test_everyday_numpy_needs_no_memory(func, args):
     assert "malloc" not in alone(func, args)
+
+
+@pytest.mark.parametrize("func", [*objectives.SHARED, *objectives.NOT_SHARED])
+def test_teams_share_only_loops_whose_turns_are_independent(func):
+    assert ("shfl" in alone(func, teamed=True)) == (func in objectives.SHARED)
+
+
+def test_the_variables_around_a_function_can_be_passed():
+    ptx = alone(objectives.reductions, ((np.zeros(5),),), passed=["TARGET"])
+    assert ".const" not in ptx
+
+
+@pytest.mark.parametrize(
+    ("variant", "name", "dtype"),
+    [("teams", "ackley", "f4"), ("teams", "schwefel12", "f8"), ("solo", "rosenbrock", "f4")],
+)
+def test_teams(variant, name, dtype):
+    ptx = build(variant, BUILT_IN[name], np.dtype(dtype), everywhere=True)
+    assert ".local" not in ptx and "call.uni" not in ptx
 
 
 def test_what_the_gpu_cannot_do_is_refused_with_its_line():

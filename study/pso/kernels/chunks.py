@@ -1,13 +1,15 @@
-"""What both kernels do with a chunk: the two or four adjacent coordinates of one 16-byte load."""
+"""What the kernels share: their arguments, and the chunk of coordinates that one load reads."""
 
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import cuda, int32, uint32
 
 from study import gpu
+from study.gpu.arena import carve
 from study.gpu.products import wide_product
-from study.pso.model import inlined, move
+from study.pso.model import State, inlined, move
 from study.pso.philox import draw
 
 MOST_THREADS, MOST_ROWS = 1024, 512
@@ -17,6 +19,7 @@ STATIC_SHARED = 20 * MOST_ROWS + 64  # bytes, at most
 class Plan(NamedTuple):
     """How a kernel covers a swarm. Its grid is swarms × blocks to a swarm."""
 
+    swarms: Any
     particles: Any
     dimensions: Any
     pitch: Any
@@ -35,7 +38,23 @@ class Job(NamedTuple):
     end: Any  # the one after its last
     ring: bool
     board: Any  # where blocks post their best particles
-    report: Any  # [swarm]: the best value after each iteration, and then the best point
+    report: Any  # [swarm, iteration]: the best values; and then [swarm, coordinate]: the best point
+
+
+@gpu.inlined
+def carve_swarm(memory: Any, edges: Any, real: Any) -> Any:
+    """The state, the box and the seeds, in the order of ``swarm.layout``."""
+    parts = carve(memory, (0,) + edges, (real, real, np.int32, np.int32, real, np.uint32))  # noqa: RUF005
+    return State(parts[0], parts[1], parts[2], parts[3]), parts[4], parts[5]
+
+
+@gpu.inlined
+def unpack(memory: Any, report: Any, begin: int, frame: Any) -> Any:
+    """A launch takes only two arrays, because Python pays for each. The board ends the report."""
+    edges, split, count, ring = frame
+    state, box, seeds = carve_swarm(memory, edges, report.dtype)
+    (board,) = carve(report, (split, len(report)), (np.int64,))
+    return state, box, seeds, Job(int32(begin), int32(begin + count), ring, board, report)
 
 
 @inlined

@@ -6,8 +6,9 @@ from numba import cuda, int32, uint32
 
 from study import gpu
 from study.gpu.posts import acquire, glance, post
+from study.gpu.products import wide_product
 from study.gpu.warp import ALL_LANES, WARP
-from study.pso.kernels.chunks import Job
+from study.pso.kernels.chunks import Job, index
 from study.pso.model import WORST, inlined
 
 NOBODY = 2**31 - 1
@@ -46,7 +47,7 @@ def gather(board: Any, first: int, last: int, stamp: int, best: Any) -> Any:
 
 
 @gpu.inlined
-def elect(values: Any, rows: Any, count: int, job: Job, iteration: int) -> Any:
+def elect(values: Any, rows: Any, count: int, job: Job, swarm: int, iteration: int) -> Any:
     """The swarm's best value and row, found by one warp of each of its blocks.
 
     The warp posts the best of its block's ``count`` candidates, and waits for the other blocks'.
@@ -60,7 +61,7 @@ def elect(values: Any, rows: Any, count: int, job: Job, iteration: int) -> Any:
     best, blocks, board = best_of_warp(best), int32(cuda.gridDim.y), job.board
     if blocks > 1:
         # Two boards, used in turn: a fast block may post again while a slow one still reads.
-        first, stamp = int32((2 * cuda.blockIdx.x + (iteration & 1)) * blocks), int32(iteration + 1)
+        first, stamp = int32((2 * swarm + (iteration & 1)) * blocks), int32(iteration + 1)
         if cuda.laneid == 0:
             post(board, int32(first + cuda.blockIdx.y), best[0], best[1], stamp)
         best = best_of_warp(gather(board, first, int32(first + blocks - 1), stamp, best))
@@ -68,18 +69,22 @@ def elect(values: Any, rows: Any, count: int, job: Job, iteration: int) -> Any:
 
 
 @gpu.inlined
-def announce(best: Any, leader: Any, leaders: Any, job: Job, iteration: int) -> None:
+def announce(best: Any, leader: Any, leaders: Any, job: Job, swarm: int, iteration: int) -> None:
     """Tell the block who leads. The swarm's first block also tells the host."""
     if cuda.laneid == 0:
-        leader[0], swarm = best[1], uint32(cuda.blockIdx.x)
+        leader[0] = best[1]
         if cuda.blockIdx.y == 0:
-            job.report[swarm, uint32(iteration - job.begin)], leaders[swarm] = best
+            at = wide_product(swarm, job.end - job.begin) + uint32(iteration - job.begin)
+            job.report[at], leaders[uint32(swarm)] = best
 
 
 @gpu.inlined
-def report_point(positions: Any, leader: Any, plan: Any, report: Any) -> None:
-    """After its values, the report holds the swarm's best point, so the host reads back once."""
+def report_point(positions: Any, leader: Any, plan: Any, job: Job, swarm: int) -> None:
+    """After the values, the report holds each swarm's best point, so the host reads back once."""
     cuda.syncthreads()
-    size = plan.dimensions if cuda.blockIdx.y == 0 else 0
-    for j in range(cuda.threadIdx.x, size, cuda.blockDim.x):
-        report[cuda.blockIdx.x, j - size] = positions[leader[0] * plan.pitch + j]
+    threads = cuda.blockDim.x * cuda.blockDim.y
+    j = int32(cuda.blockIdx.y * threads + cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x)
+    first = wide_product(plan.swarms, job.end - job.begin) + wide_product(swarm, plan.dimensions)
+    while j < plan.dimensions:
+        job.report[first + uint32(j)] = positions[index(leader[0], j, plan)]
+        j = int32(j + cuda.gridDim.y * threads)

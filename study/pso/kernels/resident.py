@@ -24,6 +24,7 @@ from study.pso.kernels.chunks import (
     band_and_lane,
     chunks_of,
     index,
+    unpack,
 )
 from study.pso.kernels.election import announce, elect, report_point
 from study.pso.kernels.scoring import scoring
@@ -105,7 +106,8 @@ def hold_elections(state: State, plan: Plan, job: Job, block: Any) -> None:
         meet()
         if cuda.gridDim.y > 1 and job.ring:
             release()
-        announce(elect(values, rows, count, job, iteration), leader, state.leaders, job, iteration)
+        best = elect(values, rows, count, job, cuda.blockIdx.x, iteration)
+        announce(best, leader, state.leaders, job, cuda.blockIdx.x, iteration)
         iteration = int32(iteration + 1)
         meet()
 
@@ -117,7 +119,8 @@ def resident(objective: Any, width: int, threads: int = MOST_THREADS) -> Kernel:
     move_particles, score_particles = mover(width, keep), scorer(score)
 
     @gpu.kernel(launch_bounds=(threads, 1))
-    def run(state: State, box: Any, seeds: Any, plan: Plan, job: Job, args: Any) -> None:
+    def run(memory: Any, report: Any, begin: int, frame: Any, plan: Plan, args: Any) -> None:
+        state, box, seeds, job = unpack(memory, report, begin, frame)
         stage = cuda.shared.array(0, box.dtype)
         values = cuda.shared.array(MOST_ROWS, box.dtype)
         rows = cuda.shared.array(MOST_ROWS, int32)
@@ -136,6 +139,6 @@ def resident(objective: Any, width: int, threads: int = MOST_THREADS) -> Kernel:
             score_particles(state, plan, job, block, uint32(thread - movers), args)
         else:
             hold_elections(state, plan, job, block)
-        report_point(state.positions, leader, plan, job.report)
+        report_point(state.positions, leader, plan, job, swarm)
 
     return run

@@ -11,7 +11,7 @@ from numba import cuda, int32, uint32
 
 from study import gpu
 from study.gpu.jit import Kernel
-from study.gpu.memory import wide_load, wide_store
+from study.gpu.memory import prefetch, wide_load, wide_store
 from study.gpu.posts import release
 from study.gpu.warp import WARP
 from study.pso import model
@@ -19,15 +19,31 @@ from study.pso.functions import Separable
 from study.pso.kernels.chunks import (
     MOST_ROWS,
     MOST_THREADS,
-    Job,
     Plan,
     band_and_lane,
     chunks_of,
     index,
+    unpack,
 )
 from study.pso.kernels.election import NOBODY, announce, better, elect, report_point
 from study.pso.kernels.scoring import scoring
-from study.pso.model import BEST, HIGH, PRESENT, PREVIOUS, State, moved_mark, row_of
+from study.pso.model import BEST, HIGH, PRESENT, PREVIOUS, moved_mark, row_of
+
+
+@gpu.inlined
+def row_at(turn: int, count: int, iteration: int) -> Any:
+    """Odd iterations go backwards, and start on what the L2 cache still holds."""
+    return uint32(count - 1 - turn if iteration & 1 else turn)
+
+
+@gpu.inlined
+def call_ahead(positions: Any, plan: Plan, tile: Any, row: int, j: int, staged: bool) -> None:
+    """Start the next turn's chunks on their way. There are no registers to load them into yet."""
+    i, mark = int32(tile[0] + row), tile[2][row]
+    prefetch(positions, index(row_of(i, mark, PREVIOUS), j, plan))
+    prefetch(positions, index(row_of(i, mark, BEST), j, plan))
+    if not staged:
+        prefetch(positions, index(row_of(i, mark, PRESENT), j, plan))
 
 
 def mover(width: int, keep: Kernel, whole: bool) -> Kernel:
@@ -46,8 +62,7 @@ def mover(width: int, keep: Kernel, whole: bool) -> Kernel:
             walls = load(box, j), load(box, index(HIGH, j, plan))
             turn = band if band < plan.bands else count
             while turn < count:
-                # Odd iterations go backwards, and start on what the L2 cache still holds.
-                row = uint32(count - 1 - turn if iteration & 1 else turn)
+                row = row_at(turn, count, iteration)
                 i, mark = int32(first + row), marks[row]  # the old mark, and above it the new
                 if whole and staged:
                     x = recall(stage, uint32(row * plan.stride + j))
@@ -59,11 +74,15 @@ def mover(width: int, keep: Kernel, whole: bool) -> Kernel:
                     load(positions, index(row_of(i, mark, BEST), j, plan)),
                     load(positions, index(guides[row] if ring else leader, j, plan)),
                 )
+                turn = int32(turn + plan.bands)
+                if turn < count:
+                    call_ahead(
+                        positions, plan, tile, row_at(turn, count, iteration), j, whole and staged
+                    )
                 r = draw_chunk(seed, iteration, i - origin, j)
                 moved = move_chunk(points, r, walls, iteration)
                 wide_store(positions, index(row_of(i, mark >> 8, PRESENT), j, plan), moved)
                 keep(stage, int32(row * plan.stride), lane, int32(j), moved, plan)
-                turn = int32(turn + plan.bands)
             j = uint32(j + width * plan.lanes)
 
     return move_tile
@@ -75,7 +94,8 @@ def streaming(objective: Any, width: int) -> Kernel:
     move_tile = mover(width, keep, not isinstance(objective, Separable))
 
     @gpu.kernel(launch_bounds=(MOST_THREADS, 1))
-    def run(state: State, box: Any, seeds: Any, plan: Plan, job: Job, args: Any) -> None:
+    def run(memory: Any, report: Any, begin: int, frame: Any, plan: Plan, args: Any) -> None:
+        state, box, seeds, job = unpack(memory, report, begin, frame)
         stage = cuda.shared.array(0, box.dtype)
         marks = cuda.shared.array(MOST_ROWS, int32)
         guides = cuda.shared.array(MOST_ROWS, int32)
@@ -124,10 +144,10 @@ def streaming(objective: Any, width: int) -> Kernel:
             if thread >= cuda.blockDim.x - WARP:  # the others meanwhile start the next tile
                 if cuda.gridDim.y > 1:
                     release()
-                best = elect(values, rows, plan.rows, job, iteration)
-                announce(best, leader, state.leaders, job, iteration)
+                best = elect(values, rows, plan.rows, job, swarm, iteration)
+                announce(best, leader, state.leaders, job, swarm, iteration)
             if job.ring and cuda.gridDim.y > 1:
                 cuda.syncthreads()  # a neighbour may belong to another block
-        report_point(state.positions, leader, plan, job.report)
+        report_point(state.positions, leader, plan, job, swarm)
 
     return run
