@@ -19,7 +19,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from study.gpu import cache, compiler
+from study.gpu import cache, compiler, vectorised
 from study.gpu.device import current_device
 from study.gpu.jit import SIMULATED, inlined, kernel
 from study.gpu.lowering import compiled_as
@@ -102,7 +102,7 @@ def fingerprint(function: Any, passed: Collection[str] = ()) -> Any:
 def _rebuilt(function: Any, backend: str, made: dict[Any, Any], passed: Sequence[str] = ()) -> Any:
     """A compilable copy of the function, which calls compilable copies of its helpers."""
     names = _names(function.__code__)
-    swaps: list[Any] = []
+    swaps: list[Any] = vectorised.SWAPS
     if backend == "cuda":
         from study.gpu.everyday import SWAPS as swaps  # which needs numba-cuda
 

@@ -11,10 +11,13 @@ import numpy as np
 from numpy import uint64
 
 from study import gpu
+from study.gpu.guests import UNWRAPPED
 from study.gpu.maths import prefer_wide_vectors
+from study.gpu.vectorised import total
 from study.pso import model
 from study.pso.functions import Separable
 from study.pso.model import BEST, HIGH, PRESENT, PREVIOUS, WORST, State, moved_mark, row_of
+from study.pso.objective import BuiltIn
 from study.pso.philox import draw
 from study.pso.swarm import Swarm
 
@@ -23,12 +26,14 @@ TILE = 1024  # coordinates
 WORTH_A_THREAD = 2e-4  # seconds of work; handing over less takes longer than doing it
 OVERHEAD = 1e-4  # seconds of a call that are Python's, at most
 
-compiled = numba.njit(nogil=True, error_model="numpy")
+SETTINGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+compiled = numba.njit(**SETTINGS)
 # For loops that allocate nothing: counting references would cost more than a short row does.
-bare = numba.njit(nogil=True, error_model="numpy", _nrt=False)
+bare = numba.njit(**SETTINGS, _nrt=False)
+inner = numba.njit(**SETTINGS | UNWRAPPED, _nrt=False)  # the same, if Python never calls them
 
 
-@bare
+@inner
 def fill(r1: Any, r2: Any, pairs: Any, rows: Any, seed: int, iteration: int, first: int) -> None:
     """The random words of a tile whose first particle is ``first``."""
     prefer_wide_vectors()
@@ -37,7 +42,7 @@ def fill(r1: Any, r2: Any, pairs: Any, rows: Any, seed: int, iteration: int, fir
         r1[2 * k], r2[2 * k], r1[2 * k + 1], r2[2 * k + 1] = words
 
 
-@bare
+@inner
 def move_tile(state: State, box: Any, r: Any, moved: Any, tile: Any, clock: Any) -> None:
     """Move particles ``first`` to ``last`` of a swarm, and leave a copy of them in ``moved``."""
     prefer_wide_vectors()
@@ -69,14 +74,6 @@ def move_tile(state: State, box: Any, r: Any, moved: Any, tile: Any, clock: Any)
             positions[target + j] = moved[at + j]
 
 
-@numba.njit(nogil=True, fastmath={"reassoc"}, _nrt=False)
-def total(values: Any) -> Any:
-    result = type(values[0])(0)
-    for j in range(len(values)):
-        result += values[j]
-    return result
-
-
 def scorer(objective: Any) -> Any:
     """``score(moved, spare, columns, scores, dimensions, args)``, which may spoil ``moved``."""
 
@@ -86,10 +83,10 @@ def scorer(objective: Any) -> Any:
             scores[i] = objective(moved[i * pitch : i * pitch + size], args)
 
     if not isinstance(objective, Separable):
-        return compiled(by_point)
+        return numba.njit(**SETTINGS | UNWRAPPED)(by_point)
     terms, totals, join, finish = objective
 
-    @bare
+    @inner
     def by_terms(moved: Any, spare: Any, columns: Any, scores: Any, size: int, args: Any) -> None:
         prefer_wide_vectors()
         pitch = len(moved) // len(scores)
@@ -104,7 +101,7 @@ def scorer(objective: Any) -> Any:
     return by_terms
 
 
-@bare
+@inner
 def record(state: State, scores: Any, first: int, iteration: int) -> None:
     everyone = len(state.marks) // 2
     old, new = iteration % 2 * everyone + first, (1 - iteration % 2) * everyone + first
@@ -173,24 +170,30 @@ def loop_for(objective: Any) -> Any:
     return loop
 
 
+@lru_cache(8)
+def tile_of(pitch: int) -> tuple[np.ndarray, ...]:
+    """Each coordinate's column; and for each pair of them, its number in its row, and that row."""
+    rows, columns = np.divmod(np.arange(max(1, TILE // pitch) * pitch, dtype=np.int32), pitch)
+    return columns, columns[::2] // 2, rows[::2].copy()
+
+
+@lru_cache(8)
+def parts_of(swarms: int, particles: int, cuts: int) -> np.ndarray:
+    """Rows of a swarm, and the first and last of a range of its particles."""
+    edges = [particles * k // cuts for k in range(cuts + 1)]
+    return np.array([(swarm, *edges[k : k + 2]) for swarm in range(swarms) for k in range(cuts)])
+
+
 class Engine:
     """Advances swarms that live in host memory. The number of threads does not change a bit."""
 
     def __init__(self, swarm: Swarm, objective: Any, variant: str | None):
         function, self.args = objective.on("cpu", swarm.box.dtype)
         self.swarm, self.variant = swarm, variant or "threaded"
-        self.loop, self.quantum = loop_for(function), 1
-        self.threads = numba.get_num_threads() if self.variant == "threaded" else 1
-        self.cost = 1e-9 * math.prod(swarm.shape)  # one thread's seconds an iteration, until timed
-        pitch = swarm.box.shape[2]
-        rows, columns = np.divmod(np.arange(max(1, TILE // pitch) * pitch, dtype=np.int32), pitch)
-        self.tables = (
-            swarm.box[0].ravel(),
-            swarm.seeds,
-            columns,
-            columns[::2] // 2,
-            rows[::2].copy(),
-        )
+        self.loop, work = loop_for(function), math.prod(swarm.shape)
+        self.quantum = max(1, 10**7 // (work + 1000)) if isinstance(objective, BuiltIn) else 1
+        self.cost = 1e-9 * work  # one thread's seconds an iteration, until timed
+        self.tables = (swarm.box[0].ravel(), swarm.seeds, *tile_of(swarm.box.shape[2]))
 
     def scatter(self) -> None:
         swarm = self.swarm
@@ -203,10 +206,12 @@ class Engine:
         """Run iterations from ``begin``. Returns each swarm's best values, and its best point."""
         swarms, particles, _ = self.swarm.shape
         history = np.empty((count, swarms), self.swarm.box.dtype)
-        cuts = min(self.threads // swarms, particles, int(self.cost / swarms / WORTH_A_THREAD))
-        workers = min(self.threads, swarms, int(count * self.cost / WORTH_A_THREAD))
+        is_long = self.variant == "threaded" and count * self.cost >= 2 * WORTH_A_THREAD
+        threads = numba.get_num_threads() if is_long else 1
+        cuts = min(threads // swarms, particles, int(self.cost / swarms / WORTH_A_THREAD))
+        workers = min(threads, swarms, int(count * self.cost / WORTH_A_THREAD))
         if cuts > 1:  # threads share a swarm, and meet after each iteration
-            parts = self._parts(cuts)[:, None]
+            parts = parts_of(swarms, particles, cuts)[:, None]
             with ThreadPoolExecutor(len(parts)) as pool:
                 for turn in range(count):
                     list(
@@ -216,21 +221,14 @@ class Engine:
                         history[turn, k] = elect(self.swarm.state, k, particles, begin + turn)
         elif workers > 1:  # each thread takes whole swarms through all the iterations
             with ThreadPoolExecutor(workers) as pool:
-                shares = np.array_split(self._parts(1), workers)
+                shares = np.array_split(parts_of(swarms, particles, 1), workers)
                 list(pool.map(partial(self._run, begin, history), shares))
         else:
             known, started = len(self.loop.overloads), time.perf_counter()
-            self._run(begin, history, self._parts(1))
+            self._run(begin, history, parts_of(swarms, particles, 1))
             if begin and count and known == len(self.loop.overloads):  # no page faults or compiling
                 self.cost = max(0, time.perf_counter() - started - OVERHEAD) / count
         return history.T, self.swarm.points(self.swarm.state.leaders)
-
-    def _parts(self, cuts: int) -> np.ndarray:
-        swarms, particles, _ = self.swarm.shape
-        edges = [particles * k // cuts for k in range(cuts + 1)]
-        return np.array(
-            [(swarm, *edges[k : k + 2]) for swarm in range(swarms) for k in range(cuts)]
-        )
 
     def _run(self, begin: int, history: np.ndarray, parts: np.ndarray) -> None:
         job = (*self.tables, history, *self.swarm.shape[1:], begin, self.swarm.topology == "ring")

@@ -4,17 +4,22 @@ import numpy as np
 
 from study.pso.swarm import Swarm
 
+NOTHING = np.empty((0, 0))
+
 
 class History:
     """It grows by doubling, so a callback can see all of it at every iteration for no cost."""
 
     def __init__(self, swarm: Swarm):
-        self._table, self._length = np.empty((swarm.shape[0], 0)), 0
+        self._table, self._length = NOTHING, 0
         if swarm.history is not None:
             self.extend(swarm.history)
 
     def extend(self, values: np.ndarray) -> None:
         length = self._length + values.shape[1]
+        if not self._length:
+            self._table, self._length = values.astype(float, order="C"), length
+            return
         if length > self._table.shape[1]:
             kept, self._table = self.values, np.empty((len(values), length + self._length))
             self._table[:, : self._length] = kept
@@ -40,7 +45,8 @@ class History:
 
     def ending_in(self, fun: np.ndarray) -> np.ndarray:
         """A copy that ends in ``fun``, which may be rounded differently from the compiled value."""
-        if fun.tolist() == self.latest.tolist():
-            return self.values.copy()
-        values, fun = self.values, fun[:, None]
+        values = self._table[:, : self._length]
+        if fun.tobytes() == values[:, -1].tobytes():
+            return values.copy()
+        fun = fun[:, None]
         return np.where(values == values[:, -1:], fun, np.maximum(values, fun))

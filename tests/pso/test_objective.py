@@ -9,7 +9,7 @@ import scipy.special
 from support import compilations
 
 from study import pso
-from study.gpu import guests
+from study.gpu import guests, vectorised
 
 BOX = [(-2.0, 2.0)] * 3
 
@@ -21,6 +21,25 @@ def on_cpu(func, bounds=BOX, **options):
 @pytest.mark.parametrize("func", [objectives.rastrigin, objectives.scalars, objectives.sorts])
 def test_python_objectives_follow_the_reference(error_after, func):
     assert error_after(func, 9, 5, backend="cpu") < 1e-11
+
+
+def test_swapped_numpy_functions_keep_their_other_forms(error_after):
+    def func(x, table):
+        whole = np.sum(table) + np.mean(table) + np.sum(table, axis=0)[1] + np.sum(table, 1)[0]
+        others = np.sum(np.exp(np.arange(3))) + np.sum(x > 0, dtype=np.int32) + np.mean(x[::2])
+        return 99 + whole + others + np.sum(np.exp(1j * x).real + np.sin(x)) + np.cos(x[0])
+
+    assert error_after(func, 9, 5, args=(np.eye(2),), backend="cpu") < 1e-11
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_exponential_over_its_whole_range(dtype):
+    limits, exp = np.finfo(dtype), numba.vectorize(lambda x: vectorised.exp(x))
+    x = np.log(limits.max) * np.linspace(-1.3, 1.1, 20_001)
+    x = np.append(x, [0, np.nan, np.inf, -np.inf, limits.max, limits.min]).astype(dtype)
+    with np.errstate(all="ignore"):
+        ours, theirs = exp(x), np.exp(x.astype(np.longdouble)).astype(dtype)
+    np.testing.assert_allclose(ours, theirs, rtol=2 * limits.eps, atol=limits.smallest_subnormal)
 
 
 def test_a_curve_is_fitted_to_a_list_and_a_column():
