@@ -3,39 +3,76 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from study import gpu
-from study.filtering.kernels import columns, registers, sliding
-from study.filtering.kernels.ends import redo_ends
+from study.filtering.kernels import columns, pieces, registers, sliding
 from study.filtering.kernels.runs import CHUNK
 from study.filtering.kernels.spans import Line
-from study.filtering.model import ROUND_REACH, Filter, alternate, fold
+from study.filtering.model import (
+    ROUND_REACH,
+    WRAP,
+    Ends,
+    Filter,
+    Launch,
+    Shape,
+    around,
+    chain,
+    extension,
+)
 from study.gpu import Device, blocks_for, transfer
 from study.gpu.arrays import Array
+from study.gpu.device import LIMITS
+from study.gpu.jit import Kernel
 from study.gpu.prepared import Prepared, Slot
 from study.gpu.warp import WARP
 
 VARIANTS = ("folded", "registers", "tiled")
-FOLDED_TAPS = 9  # in registers; longer folds save little more, and make a very long loop
-LEAST_REACH = 32  # with less to do than this, the sliding kernel keeps up with memory
-LEAST_VALUES = 16_000  # for each multiprocessor; fewer are done sooner in its shorter runs
+FOLDED_TAPS = 9  # longer weights that can be folded gain too little in registers to compile for
+LEAST_REACH = 32  # with less to do than this, short runs keep up with memory
+# Values for each multiprocessor. With fewer, shorter runs keep more of it busy.
+LEAST_TO_FUSE, LEAST_FOR_LONG_RUNS, LEAST_TO_UNFOLD = 2000, 8000, 16_000
 SLAB = 2048  # the most taps in one launch; longer weights add up their slabs' results
-COLUMN_STAGES = 8  # with more stages than this, it is cheaper to make the axis contiguous
-FEW_COLUMNS = 16  # and so it is for long weights on fewer columns, whose loads coalesce badly
-
-Launch = Callable[[Array, Array], None]  # takes the flat source and target
-Shape = tuple[int, int, int]  # values before the axis, along it, and after it
+COLUMN_STAGES = 4  # with more stages than this, it is cheaper to make the axis contiguous
+FEW_COLUMNS = 12  # fewer are interleaved in a tile, since loads down them would coalesce badly
+INTERLEAVED_REACH = 600  # a round's reach times its columns
+PIECE_THREADS = 256
+SHORT_ROW = 64
+# In multiply-adds of the other kernels: a tap on a piece, and finding a place near a row's end.
+PIECE_TAP_COST, PLACE_COST = 6, 70
+NEAR = 400  # places at each end of a row that have that cost
 
 
 def suits_registers(f: Filter, values: int, device: Device) -> bool:
     """Whether arithmetic dominates, and the weights are short or cannot be folded to long ones."""
-    taps = len(f.weights)
+    taps, each = len(f.weights), values / device.multiprocessors
     if f.foldable < 4:
-        return 1 < taps <= registers.MOST_TAPS and f.passes > 2
-    plenty = f.reach >= LEAST_REACH and values >= LEAST_VALUES * device.multiprocessors
-    return taps <= FOLDED_TAPS and plenty
+        return 1 < taps <= registers.MOST_TAPS and f.passes > 2 and each >= LEAST_TO_FUSE
+    return f.scalable and taps <= FOLDED_TAPS and f.reach >= LEAST_REACH and each >= LEAST_TO_UNFOLD
+
+
+def _piece_cost(r: Filter, length: int) -> int:
+    return length * PIECE_TAP_COST * len(r.weights) * r.passes
+
+
+def suits_pieces(f: Filter, n: int) -> bool:
+    """Whether rows are so short that their extensions and ends would be most of the work."""
+    r = f.rounds()[0][0]
+    otherwise = max(n + r.reach, WARP) * (r.reach + PLACE_COST * (n <= SHORT_ROW))
+    otherwise += 0 if r.keeps_extension else 2 * _piece_cost(r, r.ends(n).length)
+    return n <= pieces.MOST_THREADS and len(f.weights) <= SLAB and _piece_cost(r, n) < otherwise
+
+
+def suits_joining(r: Filter, shape: Shape, device: Device) -> bool:
+    """Whether to filter the rows as one, and then redo their ends, instead of extending each."""
+    outer, n, inner = shape
+    if not r.keeps_extension:
+        return True
+    cheap = 2 * _piece_cost(r, r.ends(n).length) * inner < min(n, NEAR) * PLACE_COST
+    many = outer > device.multiprocessors and math.prod(shape) >= LEAST_TO_UNFOLD * device.multiprocessors
+    return cheap and many and n * inner < 10 * NEAR and r.mode != WRAP
 
 
 def _padded(weights: np.ndarray) -> np.ndarray:
@@ -43,138 +80,152 @@ def _padded(weights: np.ndarray) -> np.ndarray:
     return np.pad(weights, (0, -len(weights) % CHUNK))
 
 
-def _slots(f: Filter, shape: Shape) -> tuple[Slot, Slot]:
-    """A launch's source and target."""
-    flat = Slot(math.prod(shape), f.dtype)
-    return flat, flat
+def _launch(kernel: Kernel, f: Filter, shape: Shape, where: tuple[Any, ...], *args: Any) -> Launch:
+    """``where`` is the grid, the block, and the number of values in shared memory."""
+    flat, (grid, block, shared) = Slot(math.prod(shape), f.dtype), where
+    return Prepared(kernel, grid, block, flat, flat, *args, shared=shared * f.dtype.itemsize)
 
 
 def _line(f: Filter, shape: Shape, reach: int, left: int) -> tuple[Line, int]:
     """The rows laid end to end, and how many places on that line yield results."""
-    rows, n, _ = shape
-    pitch = max(n + reach, WARP)
-    return Line(rows, n, pitch, left, f.mode, f.cval), (rows - 1) * pitch + n
+    rows, n, inner = shape
+    pitch = max((n + reach) * inner, WARP)
+    line = Line(rows, n * inner, pitch, left * inner, n, inner, f.mode, f.cval)
+    return line, (rows - 1) * pitch + line.n
 
 
 def _slide(
     f: Filter, shape: Shape, device: Device, stages: list[np.ndarray], skipped: int = 0
 ) -> Launch:
     """Run the stages in one launch. ``skipped`` taps of long weights were in earlier slabs."""
-    usual, last, itemsize = stages[0], stages[-1], f.dtype.itemsize
-    reach, run = sum(len(each) - 1 for each in stages), sliding.RUN_BYTES // itemsize
+    usual, last, inner, itemsize = stages[0], stages[-1], shape[2], f.dtype.itemsize
+    reach = sum(len(each) - 1 for each in stages)
     line, places = _line(f, shape, reach, f.left * f.passes - skipped)
+    each = places / device.multiprocessors
+    busy = reach >= LEAST_REACH and each >= LEAST_FOR_LONG_RUNS
+    run = (sliding.LONG_RUN_BYTES if busy else sliding.SHORT_RUN_BYTES) // itemsize
+    run = run if inner == 1 else sliding.INTERLEAVED_RUN
     # Reading on past the tile saves arithmetic, but makes a block wait for memory twice.
-    extra = len(usual) - 1 if len(usual) > WARP else 0
-    stale = reach - extra
+    extra = (len(usual) - 1) * inner if len(usual) * inner > WARP else 0
+    stale = reach * inner - extra
     # Small blocks overlap their waits best. Large ones waste less, if there is work for them all.
-    wanted = min(25 * stale, max(4 * stale, places / device.multiprocessors))
+    wanted = min(25 * max(stale + run * (inner - 1), WARP), max(4 * stale, each))
     threads = WARP
-    while threads * run < wanted and threads < sliding.MOST_THREADS:
+    while (threads * run < wanted or 8 * threads < extra) and threads < sliding.MOST_THREADS:
         threads *= 2
-    useful = (threads * run - stale) // WARP * WARP  # so that stores start on a cache line
+    useful = (threads // inner * inner * run - stale) // WARP * WARP  # stores start on a cache line
     weights = gpu.to_device(np.concatenate([_padded(usual), _padded(last)]))
-    where = sliding.Stages(len(stages), len(usual), len(last), len(_padded(usual)))
-    args = (line, weights, where, useful, extra, skipped > 0)
-    shared = itemsize * (threads * run + where.last_start)
-    kernel = sliding.sliding(itemsize)
-    return Prepared(
-        kernel, blocks_for(places, useful), threads, *_slots(f, shape), *args, shared=shared
-    )
+    layout = sliding.Stages(len(stages), len(usual), len(last), len(_padded(usual)))
+    where = (blocks_for(places, useful), threads, threads * run + layout.last_start * inner)
+    args = (line, weights, layout, useful, extra, skipped > 0)
+    return _launch(sliding.sliding(itemsize, run, inner > 1), f, shape, where, *args)
 
 
 def _in_tiles(f: Filter, shape: Shape, device: Device, folded: bool) -> list[Launch]:
-    stages = f.stages(folded)
-    if len(stages[0]) <= SLAB:
+    stages, slab = f.stages(folded), SLAB // shape[2]
+    if len(stages[0]) <= slab:
         return [_slide(f, shape, device, stages)]
     (weights,) = stages
-    starts = range(0, len(weights), SLAB)
-    return [_slide(f, shape, device, [weights[k : k + SLAB]], k) for k in starts]
+    starts = range(0, len(weights), slab)
+    return [_slide(f, shape, device, [weights[k : k + slab]], k) for k in starts]
+
+
+def _span(f: Filter) -> int:
+    """The values that a warp holds in its registers."""
+    return WARP * registers.run_bytes(len(f.weights)) // f.dtype.itemsize
 
 
 def _in_registers(f: Filter, shape: Shape, folded: bool) -> list[Launch]:
     line, places = _line(f, shape, f.reach, f.left * f.passes)
-    shared, itemsize = WARP * registers.RUN_BYTES, f.dtype.itemsize
-    useful = (shared // itemsize - f.reach) // 8 * 8
-    each = min(f.foldable, (FOLDED_TAPS - 1) // (len(f.weights) - 1)) if folded else 1
-    times, rest = divmod(f.passes, each) if each > 1 else (0, f.passes)
-    bulk = fold(f.weights, each) if each > 1 else np.ones(1)
-    args = (line, (tuple(bulk.astype(f.dtype)), times), (tuple(f.weights.astype(f.dtype)), rest))
-    kernel = registers.registers(itemsize)
-    return [
-        Prepared(
-            kernel,
-            blocks_for(places, useful),
-            WARP,
-            *_slots(f, shape),
-            *args,
-            useful,
-            shared=shared,
-        )
-    ]
+    useful, scaled = (_span(f) - f.reach) // 8 * 8, folded and f.scalable
+    kernel = registers.registers(f.dtype.itemsize, len(f.weights), scaled)
+    where = (blocks_for(places, useful), WARP, _span(f))
+    return [_launch(kernel, f, shape, where, line, f.scaling(scaled), f.passes, useful)]
 
 
 def _down_columns(f: Filter, shape: Shape) -> list[Launch]:
-    (outer, n, inner), (weights,) = shape, f.stages(folded=True)
+    (outer, n, inner), (weights,), left = shape, f.stages(folded=True), f.left * f.passes
     blocks = blocks_for(outer * blocks_for(n, columns.RUN) * inner, columns.THREADS)
-    edge, left = (n, inner, f.mode, f.cval), f.left * f.passes
-    args = (edge, gpu.to_device(_padded(weights)), len(weights), left)
-    return [
-        Prepared(
-            columns.columns(f.dtype.itemsize), blocks, columns.THREADS, *_slots(f, shape), *args
-        )
-    ]
+    after = extension(n, f.mode, n, n + len(weights) + columns.WINDOW)
+    edge = (n, inner, left, gpu.to_device(extension(n, f.mode, -left, 0) + after, np.int64), f.cval)
+    args = (edge, gpu.to_device(_padded(weights)), len(weights))
+    where = (blocks, columns.THREADS, 0)
+    return [_launch(columns.columns(f.dtype.itemsize), f, shape, where, *args)]
 
 
-def _at_ends(f: Filter, shape: Shape) -> Launch:
-    (outer, n, inner), ends = shape, f.ends(shape[1])
-    threads, weights = ends.length + len(f.weights) - 1, gpu.to_device(f.weights.astype(f.dtype))
-    args = ((n, inner, f.mode, f.cval), ends, weights, f.left, f.passes)
-    shared = 2 * threads * f.dtype.itemsize
-    return Prepared(redo_ends, 2 * outer * inner, threads, *_slots(f, shape), *args, shared=shared)
+def _in_pieces(f: Filter, shape: Shape, ends: Ends) -> Launch:
+    (outer, n, inner), depth = shape, pieces.CELL_BYTES // f.dtype.itemsize
+    slots = max(1, min(PIECE_THREADS // ends.length, blocks_for(outer * inner, depth)))
+    steps = (depth * (ends.length + 1), depth) if inner == 1 else (depth, depth * slots)
+    layout = pieces.Cells(slots, *steps, depth * slots * (ends.length + 1))
+    read = extension(ends.length, f.mode, -f.left, ends.length + len(f.weights) - 1 - f.left)
+    cells = np.array(read) % (ends.length + 1) * layout.step
+    tables = gpu.to_device(cells.astype(np.int32)), gpu.to_device(f.weights.astype(f.dtype))
+    grid = (blocks_for(outer * inner, depth * slots), bool(ends.head) + bool(ends.tail))
+    where, kernel = (grid, slots * ends.length, 2 * layout.size), pieces.pieces(f.dtype.itemsize)
+    return _launch(kernel, f, shape, where, (n, inner, f.cval), ends, layout, *tables, f.passes)
 
 
-@lru_cache(256)
-def plan(
-    f: Filter, shape: Shape, variant: str | None, device: Device, _queue: object
-) -> list[tuple[list[Launch], int]] | None:
-    """Each round's launches and repeats, or None if the axis has to be made contiguous first.
-
-    A plan owns its weights on the card, so it is kept for one GPU and stream, ``_queue``.
-    """
+def _rounds(f: Filter, shape: Shape, variant: str | None) -> list[tuple[list[Launch], int]] | None:
+    """Each round's launches and repeats, or None if the axis has to be made contiguous first."""
+    (outer, n, inner), device = shape, gpu.current_device()
     reach, folded = ROUND_REACH, variant in (None, "folded")
     main: Callable[[Filter, Shape], list[Launch]]
-    if shape[2] > 1:
+    if folded and suits_pieces(f, n):
+        return [([_in_pieces(f, shape, Ends(n, n, 0))], 1)]
+    if inner >= FEW_COLUMNS:
         reach = min(reach, f.foldable * (len(f.weights) - 1))
         stages = sum(repeats for _, repeats in f.rounds(reach))
-        most_taps = CHUNK if shape[2] < FEW_COLUMNS else SLAB
-        if not folded or stages > COLUMN_STAGES or f.reach >= most_taps:
+        if not folded or stages > COLUMN_STAGES or f.reach >= SLAB:
             return None
         main = _down_columns
-    elif variant == "registers" or folded and suits_registers(f, shape[0] * shape[1], device):
-        main = partial(_in_registers, folded=folded)
-        reach = registers.REACH_BYTES // f.dtype.itemsize
+    elif variant == "registers" or folded and inner == 1 and suits_registers(f, outer * n, device):
+        if inner > 1:
+            return None
+        main, reach = partial(_in_registers, folded=folded), _span(f) // registers.REACH_SHARE
     else:
         main = partial(_in_tiles, device=device, folded=folded)
+        reach = min(reach, INTERLEAVED_REACH // inner)
 
     def launches(r: Filter) -> list[Launch]:
-        _, head, tail = r.ends(shape[1])
-        middle = main(r, shape) if head + tail < shape[1] else []
-        return middle + ([_at_ends(r, shape)] if head + tail else [])
+        ends, joined = r.ends(n), suits_joining(r, shape, device)
+        if not (joined and r.reach):
+            return main(r, shape)
+        middle = main(r, (1, outer * n, inner)) if ends.head + ends.tail < n else []
+        return [*middle, _in_pieces(r, shape, ends)]
 
     return [(launches(r), repeats) for r, repeats in f.rounds(reach)]
 
 
-def apply(f: Filter, x: Array, shape: Shape, variant: str | None) -> Array:
-    """Filter a contiguous device array, taken to be of this shape, along its middle axis."""
-    rounds = plan(f, shape, variant, gpu.current_device(), transfer.current_queue())
-    if rounds is None:
-        outer, n, inner = shape
-        rows = gpu.to_device(x.reshape(shape).swapaxes(1, 2))
-        rows = apply(f, rows, (outer * inner, n, 1), variant).reshape(rows.shape)
-        return gpu.to_device(rows.swapaxes(1, 2)).reshape(x.shape)
-    flat = x if x.ndim == 1 else x.ravel()
-    result = gpu.xp().empty(x.size, x.dtype)
-    for launches, source, target in alternate(rounds, flat, result, gpu.xp()):
-        for launch in launches:
-            launch(source, target)
-    return result if x.ndim == 1 else result.reshape(x.shape)
+@lru_cache(256)
+def plan(
+    f: Filter, shape: tuple[int, ...], axis: int, variant: str | None, *_where: object
+) -> Callable[[Array], Array]:
+    """The function that filters such an array.
+
+    It owns tables on the card, so it is kept for one GPU, stream and set of limits: ``_where``.
+    """
+    three = around(shape, axis)
+    if rounds := _rounds(f, three, variant):
+        return chain(rounds, partial(gpu.xp().ndarray, shape, f.dtype))
+    outer, n, inner = three
+    along_rows = plan(f, (outer, inner, n), 2, variant, *_where)
+
+    def transposed(x: Array) -> Array:
+        rows = along_rows(x.reshape(three).swapaxes(1, 2).copy())
+        return rows.swapaxes(1, 2).copy().reshape(shape)
+
+    return transposed
+
+
+def apply(f: Filter, axis: int, variant: str | None, x: Array) -> Array:
+    """Filter a contiguous device array of the filter's type, on its own GPU."""
+    queue = transfer.current_queue()
+    if not gpu.SIMULATED and x.data.device_id != queue[0]:
+        with x.device:
+            return apply(f, axis, variant, x)
+    try:
+        return plan(f, x.shape, axis, variant, queue, *LIMITS.items())(x)
+    except MemoryError:  # asking beforehand would take longer than most jobs do
+        gpu.require_memory(2 * x.nbytes, "cuda")
+        raise

@@ -77,7 +77,8 @@ def stepwise(
         p, xp = case.problem, gpu.xp()
         weights, y = tuple(p.weights.astype(np.float32)), xp.full_like(p.on_card, np.nan)
         whole, rest = divmod(p.passes, most)
-        trips = list(alternate([(most, whole), (rest, int(rest > 0))], p.on_card, y, xp))
+        rounds = [(most, whole), (rest, int(rest > 0))]
+        trips = list(alternate(rounds, p.on_card, y, y.copy))
 
         def queue() -> None:
             for passes, source, target in trips:

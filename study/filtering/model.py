@@ -7,7 +7,7 @@ signal once, runs its *stages* on that, and then recomputes the ends if it has t
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,6 +19,11 @@ REFLECT, CONSTANT, NEAREST, MIRROR, WRAP = range(len(MODES))
 ROUND_REACH = 200  # how far a round of several passes may spread one value
 # By item size: folded weights stay within 2 ** ±this, clear of overflow and of denormals.
 EXPONENTS = {4: 100, 8: 900}
+SCALE_BITS = 10  # values that wait for their scale are at most 2 ** this too small
+ROUND_BITS = 12  # a weight with no more significant bits than this gives exact products
+
+Shape = tuple[int, int, int]  # values before the axis, along it, and after it
+Launch = Callable[[Any, Any], None]  # reads a contiguous source, and writes part of a target
 
 
 @register_jitable
@@ -37,6 +42,16 @@ def extend(i: int, n: int, mode: int) -> int:
     return i if i < n else period - i - (mode == REFLECT)
 
 
+def extension(n: int, mode: int, start: int, stop: int) -> list[int]:
+    """``extend`` at each of these positions."""
+    return [extend(i, n, mode) for i in range(start, stop)]
+
+
+def around(shape: tuple[int, ...], axis: int) -> Shape:
+    """Any array as three axes, of which the middle one is filtered."""
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
 def fold(weights: np.ndarray, passes: int) -> np.ndarray:
     """The weights of the one pass that, away from the ends, equals several."""
     if passes == 1:
@@ -52,6 +67,16 @@ class Ends(NamedTuple):
     length: int  # values read at either end
     head: int  # values written at the start
     tail: int  # and at the end
+
+
+class Scaling(NamedTuple):
+    """Weights with a common factor taken out, and when to put it back."""
+
+    ratios: tuple[Any, ...]
+    every: int  # passes in a group
+    first: Any  # multiplies the values before the first group,
+    between: Any  # between two groups,
+    last: Any  # and after the last
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -90,17 +115,46 @@ class Filter:
         return self.passes == 1 or self.mode == WRAP or symmetric and self.mode in (REFLECT, MIRROR)
 
     @cached_property
+    def one_sign(self) -> bool:
+        return bool((self.weights > 0).all() or (self.weights < 0).all())
+
+    @cached_property
     def foldable(self) -> int:
         """How many passes can safely become one stage.
 
         Weights of mixed sign cancel, exactly so on a ramp or a constant, and their folded form
         would not. A zero weight, given or from underflow, turns an infinity into NaN.
         """
-        if not ((self.weights > 0).all() or (self.weights < 0).all()):
+        if not self.one_sign:
             return 1
         sizes = abs(self.weights)
         bits = max(1, -math.log2(sizes.min()), math.log2(sizes.max()) + math.log2(len(sizes)))
         return max(1, int(EXPONENTS[self.dtype.itemsize] / bits))
+
+    @cached_property
+    def scalable(self) -> bool:
+        """Whether the weights can be divided by the middle one, which saves a product a pass.
+
+        Round weights of mixed sign cancel exactly, and only a power of two would leave that so.
+        """
+        middle, fractions = len(self.weights) // 2, abs(np.frexp(self.weights)[0])
+        exact = not (self.one_sign or (fractions * 2**ROUND_BITS % 1).any())
+        moderate = 2 ** (-SCALE_BITS / 2) <= abs(self.weights[middle]) <= 2 ** (SCALE_BITS / 2)
+        return bool(moderate and (fractions[middle] == 0.5 or not exact))
+
+    def scaling(self, scaled: bool) -> Scaling:
+        """Values are shrunk early and grown late, so none overflows that otherwise would not."""
+        real, w = self.dtype.type, self.weights
+        factor = float(w[len(w) // 2]) if scaled else 1.0
+        ratios = (w / factor).astype(real)
+        if scaled and self.one_sign:
+            factor = math.fsum(w) / math.fsum(ratios)  # so that rounding the ratios costs no gain
+        bits = max(abs(math.log2(abs(factor))), SCALE_BITS / self.passes)
+        every = max(1, int(SCALE_BITS / bits))
+        between, early = real(factor**every), abs(factor) < 1
+        done = (self.passes - 1) // every + early
+        last = factor ** (self.passes - done * every) * (factor**every / float(between)) ** done
+        return Scaling(tuple(ratios), every, between if early else real(1), between, real(last))
 
     def stages(self, folded: bool) -> list[np.ndarray]:
         """Weights that do the passes when applied in turn. All but the last are the same."""
@@ -110,9 +164,7 @@ class Filter:
         return [usual.astype(self.dtype)] * (count - 1) + [last.astype(self.dtype)]
 
     def ends(self, n: int) -> Ends:
-        """What a round leaves wrong in a row of n values, having extended it only once."""
-        if self.keeps_extension:
-            return Ends(0, 0, 0)
+        """What a round leaves wrong in a row of n values, if it does not extend it every pass."""
         head = min(n, self.left * self.passes)
         tail = min(n - head, self.reach - self.left * self.passes)
         return Ends(min(n, self.reach + len(self.weights)), head, tail)
@@ -126,13 +178,33 @@ class Filter:
 
 
 def alternate(
-    rounds: list[tuple[Any, int]], source: Any, target: Any, xp: Any
+    rounds: list[tuple[Any, int]], source: Any, target: Any, new: Callable[[], Any]
 ) -> Iterator[tuple[Any, Any, Any]]:
     """Each round with the array it reads and the one it writes, so that the last fills target."""
     count = sum([repeats for _, repeats in rounds])
-    pair = (target, xp.empty_like(target) if count > 1 else None)
+    pair = (target, new() if count > 1 else None)
     for each, repeats in rounds:
         for _ in range(repeats):
             count -= 1
             yield each, source, pair[count % 2]
             source = pair[count % 2]
+
+
+def chain(rounds: list[tuple[list[Launch], int]], new: Callable[[], Any]) -> Callable[[Any], Any]:
+    """The function that takes a signal through the rounds, into an array made by ``new``."""
+    first = rounds[0][0]
+
+    def once(x: Any) -> Any:
+        result = new()
+        for launch in first:
+            launch(x, result)
+        return result
+
+    def in_turn(x: Any) -> Any:
+        result = new()
+        for launches, source, target in alternate(rounds, x, result, new):
+            for launch in launches:
+                launch(source, target)
+        return result
+
+    return once if sum(repeats for _, repeats in rounds) == 1 else in_turn

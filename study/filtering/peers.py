@@ -18,7 +18,7 @@ import scipy.ndimage
 import scipy.signal
 
 from study import gpu
-from study.filtering.model import extend, fold
+from study.filtering.model import extension, fold
 from study.filtering.problems import Problem
 from study.gpu.arrays import Array
 
@@ -42,8 +42,8 @@ def _extender(p: Problem, xp: Any) -> Step:
         head, tail = (xp.zeros((*p.before, side, *p.after), p.dtype) for side in sides)
         return lambda x: xp.concatenate((head, x, tail), p.axis)
     head, tail = (
-        xp.asarray([extend(i, p.n, p.filter.mode) for i in places], np.intp)
-        for places in (range(-before, 0), range(p.n, p.n + p.reach - before))
+        xp.asarray(extension(p.n, p.filter.mode, *places), np.intp)
+        for places in ((-before, 0), (p.n, p.n + p.reach - before))
     )
     return lambda x: xp.concatenate((x.take(head, p.axis), x, x.take(tail, p.axis)), p.axis)
 

@@ -18,7 +18,6 @@ from study.progress import pieces
 Box = tuple[slice, ...]
 LEAST_HALOS = 4  # a shard is at least this many times as long as its halo
 CPU_SHARD_BYTES = 2 << 20
-CPU_SHARD_SUMS = 1 << 22  # multiply-adds that repay starting a thread
 COPIES = 5  # of a shard that can exist at once: given, converted, transposed, spare and result
 
 
@@ -32,16 +31,17 @@ class Job(NamedTuple):
     variant: str | None
 
 
-def filter_shard(piece: Array, job: Job, backend: str) -> Array:
+def filter_shard(piece: Array, job: Job, backend: str, threaded: bool = False) -> Array:
     """Filter an array as a signal in its own right. The result stays where it was computed.
 
     The mode is applied at both ends on every pass. At a true end that is right, and at a cut it
     spoils no more than the halo. GPUs, chunks of a file and Dask's workers all come through here.
     """
-    f, axis, shape = job.filter, job.axis, piece.shape
-    around_axis = (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
-    place, apply = (gpu.to_host, cpu.apply) if backend == "cpu" else (gpu.to_device, cuda.apply)
-    result = apply(f, place(piece, f.dtype), around_axis, job.variant)
+    f, axis, variant = job.filter, job.axis, job.variant
+    if backend == "cpu":
+        result = cpu.plan(f, piece.shape, axis, variant, threaded)(gpu.to_host(piece, f.dtype))
+    else:
+        result = cuda.apply(f, axis, variant, gpu.to_device(piece, f.dtype))
     return result if f.dtype is job.dtype else result.astype(job.dtype, copy=False)
 
 
@@ -98,13 +98,19 @@ def on_cpu(x: np.ndarray, out: np.ndarray, job: Job, progress: bool) -> None:
         piece, own = with_halo(x, box, job)
         out[box] = filter_shard(piece, job, "cpu")[own]
 
-    threads = min(cpu.threads(), 1 + x.size * (job.filter.reach + 16) // CPU_SHARD_SUMS)
+    threads = cpu.threads()
     count = threads * gpu.blocks_for(out.nbytes, threads * CPU_SHARD_BYTES)
     boxes = cut(x, job, count)
     gpu.require_memory(min(threads, len(boxes)) * shard_bytes(x, boxes, job), "cpu")
-    drain(
-        transfer.in_threads(work, boxes, cpu.threads() if threads > 1 else 1), len(boxes), progress
-    )
+    drain(transfer.in_threads(work, boxes, threads), len(boxes), progress)
+
+
+def via_card(job: Job, x: np.ndarray) -> np.ndarray:
+    """Take a short signal to the current GPU and back, in one piece."""
+    out = np.empty(x.shape, job.dtype)
+    with transfer.lane(transfer.current_queue()[0]) as lane:
+        lane.download(filter_shard(lane.upload(x, job.filter.dtype), job, "cuda"), out)
+    return out
 
 
 def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progress: bool) -> None:

@@ -1,10 +1,11 @@
 """``correlate``: checks the request, then decides where and in how many pieces it runs."""
 
 import contextlib
+import math
 import numbers
 import sys
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from study.gpu.device import BACKENDS
 SYNONYMS = {"grid-mirror": "reflect", "grid-constant": "constant", "grid-wrap": "wrap"}
 MODE_NAMES = (*MODES, *SYNONYMS)
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+# The most that the CPU does in one piece, with no progress bar and no answer to Ctrl-C.
+WHOLE_BYTES, WHOLE_COST = 64 << 20, 2e9
 
 
 def correlate(
@@ -55,13 +58,27 @@ def correlate(
         progress: whether a split run of over a second shows a bar.
         variant: "folded", "tiled" or, on a GPU, "registers".
     """
-    lazy = isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ()))
-    signal = x if lazy else checks.array("x", x)
-    raw = gpu.to_host(checks.array("weights", weights, ndim=1), DOUBLE).tobytes()
-    request = (raw, signal.dtype, signal.ndim, passes, axis, mode, cval, origin, backend, variant)
+    signal, lazy = x, False
+    if not _is_plain(type(x)):
+        lazy = isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ()))
+        signal = x if lazy else checks.array("x", x)
+    if type(weights) is not np.ndarray or weights.dtype is not DOUBLE or weights.ndim != 1:
+        weights = gpu.to_host(checks.array("weights", weights, ndim=1), DOUBLE)
+    raw, given, shape = weights.tobytes(), signal.dtype, signal.shape
+    if out is None and devices is None and client is None and not lazy:
+        kind, steps = type(signal), signal.strides
+        try:
+            whole = _in_one_piece(
+                kind, shape, steps, raw, given, passes, axis, mode, cval, origin, backend, variant
+            )
+        except TypeError:  # perhaps an unhashable argument, which the checks below can name
+            whole = None
+        if whole:
+            return whole(signal)
+    request = (len(shape), raw, given, passes, axis, mode, cval, origin, backend, variant)
     try:
         job = _job(*request)
-    except TypeError:  # perhaps an unhashable argument, which the checks can name
+    except TypeError:
         job = _job.__wrapped__(*request)
     if out is not None:
         _check_out(out, x, signal, job.dtype, lazy)
@@ -77,26 +94,57 @@ def correlate(
         return _in_shards(shards.on_gpus, signal, out, job, _devices(devices, backend), progress)
     if gpu.choose_backend(backend) == "cpu":
         return _in_shards(shards.on_cpu, signal, out, job, progress)
-    if not (gpu.is_device_array(signal) and signal.size and job.filter.passes):
+    if out is None or not (gpu.is_device_array(signal) and signal.size and job.filter.passes):
         return _in_shards(shards.on_gpus, signal, out, job, None, progress)
-    if out is None:
-        return _whole(signal, job)
-    out[...] = _whole(signal, job)
+    out[...] = _on_card(job, signal)
     return out
 
 
-def _whole(x: Array, job: Job) -> Array:
-    """Filter a device array in one piece, on its own GPU."""
-    if x.ndim > 1 and x.flags.f_contiguous and not x.flags.c_contiguous:
-        return _whole(x.T, job._replace(axis=x.ndim - 1 - job.axis)).T
-    if x.data.device_id != transfer.current_queue()[0]:
-        with x.device:
-            return _whole(x, job)
-    try:
-        return shards.filter_shard(x, job, "cuda")
-    except MemoryError:  # asking beforehand would take longer than most jobs do
+@cache
+def _is_plain(kind: type) -> bool:
+    """Whether this is NumPy's or CuPy's own array, which needs no converting."""
+    return kind in (np.ndarray, getattr(sys.modules.get("cupy"), "ndarray", None))
+
+
+@lru_cache(256, typed=True)
+def _in_one_piece(
+    kind: type, shape: tuple[int, ...], strides: tuple[int, ...], *request: Any
+) -> Callable[[Array], Array] | None:
+    """The function that filters such an array with no shards, if there is one.
+
+    A brief call lasts as long as its Python does, so a repeated request comes no further than this.
+    """
+    job, size = _job(len(shape), *request), math.prod(shape)
+    f, given, on_card = job.filter, request[1], kind is not np.ndarray
+    if not (size and f.passes):
+        return None
+    if 0 < strides[0] < strides[-1] and _is_dense(shape[::-1], strides[::-1], given.itemsize):
+        flipped = (*request[:3], len(shape) - 1 - job.axis, *request[4:])
+        across = _in_one_piece(kind, shape[::-1], strides[::-1], *flipped)
+        return across and (lambda x: across(x.T).T)
+    ready = given == f.dtype == job.dtype and _is_dense(shape, strides, given.itemsize)
+    nbytes = size * f.dtype.itemsize
+    if gpu.choose_backend(job.backend) == "cpu":
+        if on_card or nbytes > WHOLE_BYTES or cpu.cost(f, size) > WHOLE_COST:
+            return None
+        if ready:
+            return cpu.plan(f, shape, job.axis, job.variant, True)
+        return partial(shards.filter_shard, job=job, backend="cpu", threaded=True)
+    if on_card:
+        return partial(cuda.apply, f, job.axis, job.variant) if ready else partial(_on_card, job)
+    return partial(shards.via_card, job) if nbytes <= transfer.LEAST_PIECE_BYTES else None
+
+
+def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+    """Whether an array is contiguous, in C's order."""
+    return all(step == itemsize * math.prod(shape[k + 1 :]) for k, step in enumerate(strides))
+
+
+def _on_card(job: Job, x: Array) -> Array:
+    """Convert a device array and filter it, on its own GPU."""
+    with x.device:
         gpu.require_memory(2 * x.size * job.filter.dtype.itemsize, "cuda")
-        raise
+        return shards.filter_shard(x, job, "cuda")
 
 
 def _in_shards(fill: Callable[..., None], x: Array, out: Array, job: Job, *args: Any) -> Array:
@@ -117,9 +165,9 @@ def _in_shards(fill: Callable[..., None], x: Array, out: Array, job: Job, *args:
 
 @lru_cache(64, typed=True)
 def _job(
+    ndim: int,
     raw: bytes,
     given: np.dtype[Any],
-    ndim: int,
     passes: Any,
     axis: Any,
     mode: Any,

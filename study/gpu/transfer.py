@@ -20,6 +20,7 @@ import numpy as np
 
 from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
 from study.gpu.jit import SIMULATED
+from study.gpu.mapped import mapped
 
 MOST_LANES = 8  # for each GPU
 PIECE_BYTES = 16 << 20
@@ -63,7 +64,10 @@ def piece_bytes(total: int, lanes: int) -> int:
 
 
 class Lane:
-    """A stream and a pinned buffer on one GPU, for one thread at a time. Get one from ``lane``."""
+    """A stream and a pinned buffer on one GPU, for one thread at a time.
+
+    Get one from ``lane``, and use it for at most one upload and then one download.
+    """
 
     def __init__(self) -> None:
         self.stream = contextlib.nullcontext() if SIMULATED else xp().cuda.Stream(non_blocking=True)
@@ -74,9 +78,8 @@ class Lane:
         if SIMULATED or size > BUFFER_BYTES:
             return None
         if size > self.buffer.size:
-            import cupyx
-
-            self.buffer = cupyx.empty_pinned(size, np.uint8)
+            finish()  # an upload may still be reading the old one
+            self.buffer = mapped((size,), np.uint8).host
         return self.buffer[:size].view(dtype).reshape(shape)
 
     def upload(self, piece: Array, dtype: Any) -> Array:
@@ -92,7 +95,8 @@ class Lane:
             staging[...] = piece
             here = xp().empty(piece.shape, dtype)
             here.set(staging)
-        finish()  # the buffer may now be used again
+            return here
+        finish()  # the source may now be freed
         return here
 
     def download(self, piece: Array, into: Array) -> None:
@@ -124,8 +128,10 @@ def lane(index: int) -> Iterator[Lane]:
         except IndexError:
             borrowed = Lane()
         with borrowed.stream:
-            yield borrowed
-            finish()
+            try:
+                yield borrowed
+            finally:
+                finish()
         _idle[index].append(borrowed)
 
 
@@ -146,9 +152,11 @@ def in_threads(
         yield from map(work, items)
         return
     pool, futures = _pool(threads, os.getpid()), []
+    own = int(len(items) <= threads)  # rather than wait, the caller then does the first
     try:
-        for item in items:
+        for item in items[own:]:
             futures.append(pool.submit(work, item))
+        yield from map(work, items[:own])
         for future in futures:
             yield future.result()
     finally:
@@ -181,8 +189,11 @@ def upload(values: np.ndarray) -> Array:
     return target
 
 
-def download(values: Array) -> np.ndarray:
-    """``to_host`` for a large device array."""
-    target = np.empty(values.shape, values.dtype)
-    _copy(to_device(values).ravel(), target.ravel())
+def download(values: Array, into: np.ndarray | None = None) -> np.ndarray:
+    """``to_host`` for a large device array; or into a contiguous one of its size and type."""
+    target = np.empty(values.shape, values.dtype) if into is None else into
+    if values.nbytes <= 2 * LEAST_PIECE_BYTES and not SIMULATED:
+        values.get(out=target.reshape(values.shape))
+    else:
+        _copy(to_device(values).ravel(), target.ravel())
     return target

@@ -33,7 +33,7 @@ def test_ends_in_every_mode(agrees, mode, shape, axis):
 
 @pytest.mark.parametrize("weights", [[0.7, 0.3], SMOOTH])
 def test_a_long_signal_is_folded_in_registers(agrees, monkeypatch, weights):
-    monkeypatch.setattr(cuda, "LEAST_VALUES", 1)
+    monkeypatch.setattr(cuda, "LEAST_TO_UNFOLD", 1)
     monkeypatch.setattr(cuda, "_in_tiles", None)
     agrees(noise(3500), weights, passes=35, mode="nearest")
 
@@ -57,8 +57,19 @@ def test_columns_with_several_chunks_and_rounds(agrees):
     agrees(noise((70, 16)), np.linspace(-0.1, 0.1, 19), passes=2, axis=0)
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype", "mode"),
+    [((700, 2), "float32", "wrap"), ((2, 150, 7), "float64", "constant"), ((130, 11), "float32", "mirror")],
+)
+def test_a_few_columns_share_a_tile(agrees, monkeypatch, shape, dtype, mode):
+    monkeypatch.setattr(cuda, "_down_columns", None)
+    options = {"axis": -2, "mode": mode, "cval": 2, "origin": 1}
+    agrees(noise(shape, dtype), [0.5, -0.25, 0.25], passes=3, **options)
+    agrees(noise(shape, dtype), np.linspace(0, 0.1, 21), **options)
+
+
 def test_many_stages_make_the_axis_contiguous(agrees):
-    agrees(noise((30, 2)), [0.5, -0.25, 0.25], passes=12, axis=0)
+    agrees(noise((30, 12)), [0.5, -0.25, 0.25], passes=5, axis=0, variant="tiled")
 
 
 @pytest.mark.parametrize("mode", ["wrap", "nearest"])

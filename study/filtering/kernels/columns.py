@@ -10,7 +10,6 @@ from numba import cuda, int32, int64, uint64
 
 from study import gpu
 from study.filtering.kernels.runs import CHUNK, add_taps, read_run
-from study.filtering.model import extend
 from study.gpu.jit import Kernel
 
 RUN = 16
@@ -20,17 +19,20 @@ THREADS = 128
 
 @gpu.inlined
 def load_window(column: Any, first: int, count: int, edge: Any, window: Any) -> None:
-    """Values ``first`` to ``first + count`` of a column, whose values lie ``inner`` apart."""
-    n, inner, mode, cval = edge
+    """Values ``first`` to ``first + count`` of a column, whose values lie ``inner`` apart.
+
+    ``beyond`` lists what stands at the ``left`` positions before the column, and then after it.
+    """
+    n, inner, left, beyond, cval = edge
     if 0 <= first <= n - count:
         for k in range(WINDOW):
             window[k] = column[uint64((first + k) * inner)] if k < RUN or k < count else cval
         return
-    for k in range(count):  # the compiler keeps this a loop, so it must not index the registers
-        i = extend(first + k, n, mode)
-        value = column[uint64(i * inner)] if i >= 0 else cval
-        for slot in range(WINDOW):
-            window[slot] = value if int32(k) == int32(slot) else window[slot]
+    for k in range(WINDOW):
+        i = first + k
+        if uint64(i) >= uint64(n):
+            i = beyond[uint64(i + left - (n if i > 0 else 0))]
+        window[k] = column[uint64(i * inner)] if (i >= 0) & (k < count) else cval
 
 
 @cache
@@ -39,10 +41,10 @@ def columns(itemsize: int) -> Kernel:
     read = read_run(itemsize)
 
     @gpu.kernel(launch_bounds=(THREADS, 4 if itemsize == 4 else 3))
-    def descend(source: Any, target: Any, edge: Any, weights: Any, taps: int, left: int) -> None:
+    def descend(source: Any, target: Any, edge: Any, weights: Any, taps: int) -> None:
         sums, window = cuda.local.array(RUN, source.dtype), cuda.local.array(WINDOW, source.dtype)
         chunk = cuda.local.array(CHUNK, source.dtype)
-        n, inner = edge[:2]
+        n, inner, left = edge[:3]
         thread, runs = int64(cuda.blockIdx.x) * THREADS + cuda.threadIdx.x, (n + RUN - 1) // RUN
         band = int64(uint64(thread) // uint64(inner))
         plane = int64(uint64(band) // uint64(runs))

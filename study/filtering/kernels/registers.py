@@ -13,52 +13,68 @@ from numba import cuda, int32, int64, uint64
 from study import gpu
 from study.filtering.kernels import spans
 from study.filtering.kernels.runs import read_run, write_run
+from study.filtering.model import Scaling
 from study.gpu.jit import Kernel
 from study.gpu.maths import fma
 from study.gpu.warp import ALL_LANES, WARP
 
 MOST_TAPS = 25
-RUN_BYTES = 400  # an odd multiple of 16, for the banks' sake
-REACH_BYTES = 800  # how much of a span may go stale before a fresh launch is cheaper
+REACH_SHARE = 16  # when one part in this many of a span has gone stale, a fresh launch is cheaper
 PART = 10  # results in one unrolled step
+
+
+def run_bytes(taps: int) -> int:
+    """A lane's share, so that a pass fits the instruction cache. Odd multiples of 16 suit banks."""
+    return 400 if taps <= 11 else 240
 
 
 @gpu.inlined
 def replace_part(part: int, args: Any) -> None:
-    window, weights, taps = args
+    """If the middle weight is one, each sum starts from that value and needs no product."""
+    window, weights, taps, unit = args
+    lead = taps // 2 if unit else 0
     for step in range(PART):
         i = PART * part + step
-        total = weights[0] * window[uint64(i)]
-        for k in range(1, taps):
-            total = fma(weights[uint64(k)], window[uint64(i + k)], total)
+        total = window[uint64(i + lead)] if unit else weights[0] * window[uint64(i)]
+        for k in range(taps):
+            if k != lead:
+                total = fma(weights[uint64(k)], window[uint64(i + k)], total)
         window[uint64(i)] = total
 
 
 @cache
-def registers(itemsize: int) -> Kernel:
-    """A kernel with a warp a block. It applies two sets of weights, each some number of times."""
-    run = RUN_BYTES // itemsize
-    window_size = run + MOST_TAPS  # a lane's own values, then the next lane's first
+def registers(itemsize: int, taps: int, unit: bool) -> Kernel:
+    """A kernel with a warp a block, for weights whose middle one is or is not 1."""
+    run = run_bytes(taps) // itemsize
+    window_size = run + taps  # a lane's own values, then the next lane's first
     read, write = read_run(itemsize), write_run(itemsize)
     replace_run = gpu.unrolled(run // PART, replace_part)
 
     @gpu.inlined
-    def repeat(window: Any, given: Any, passes: int) -> None:
-        weights = cuda.local.array(MOST_TAPS, window.dtype)
-        for k in range(len(given)):
-            weights[k] = given[k]
-        while passes:
-            for k in range(len(given) - 1):
-                window[run + k] = cuda.shfl_down_sync(ALL_LANES, window[k], 1)
-            replace_run((window, weights, len(given)))
-            passes = int32(passes - 1)
+    def repeat(window: Any, scaling: Scaling, passes: int) -> None:
+        weights, factor = cuda.local.array(taps, window.dtype), scaling.first
+        for k in range(taps):
+            weights[k] = scaling.ratios[k]
+        while True:
+            for i in range(run):
+                window[i] *= factor
+            if not passes:
+                return
+            group = int32(min(passes, scaling.every))
+            passes = int32(passes - group)
+            factor = scaling.between if passes else scaling.last
+            while group:
+                for k in range(taps - 1):
+                    window[run + k] = cuda.shfl_down_sync(ALL_LANES, window[k], 1)
+                replace_run((window, weights, taps, unit))
+                group = int32(group - 1)
 
     @gpu.kernel(launch_bounds=(WARP, 12 if itemsize == 4 else 8))
-    def fuse(source: Any, target: Any, line: spans.Line, bulk: Any, rest: Any, useful: int) -> None:
-        span, window = (
-            cuda.shared.array(0, source.dtype),
-            cuda.local.array(window_size, source.dtype),
-        )
+    def fuse(
+        source: Any, target: Any, line: spans.Line, scaling: Scaling, passes: int, useful: int
+    ) -> None:
+        span = cuda.shared.array(0, source.dtype)
+        window = cuda.local.array(window_size, source.dtype)
         values = window[:run]
         place, lane = int64(cuda.blockIdx.x) * useful, int64(cuda.threadIdx.x)
         first = spans.inner_start(line, place, WARP * run)
@@ -70,8 +86,7 @@ def registers(itemsize: int) -> Kernel:
                 spans.load_across(source, line, place + offset, span[offset:], some)
         cuda.syncwarp()  # lanes loaded interleaved values, and now take consecutive ones
         read(span, lane * run, values)
-        repeat(window, bulk[0], int32(bulk[1]))
-        repeat(window, rest[0], int32(rest[1]))
+        repeat(window, scaling, int32(passes))
         write(span, lane * run, values)
         cuda.syncwarp()
         if first >= 0:

@@ -47,6 +47,19 @@ def write_run(itemsize: int) -> Kernel:
 
 
 @gpu.inlined
+def read_spaced(array: Any, start: int, values: Any, step: int) -> None:
+    """Fill a local array from values that lie ``step`` apart."""
+    for k in range(len(values)):
+        values[k] = array[uint64(start + k * step)]
+
+
+@gpu.inlined
+def write_spaced(array: Any, start: int, values: Any, step: int) -> None:
+    for k in range(len(values)):
+        array[uint64(start + k * step)] = values[k]
+
+
+@gpu.inlined
 def add_tap(k: int, args: Any) -> None:
     """Add tap k's share to every sum. Padding with zero weights instead would spread NaN."""
     sums, window, weights, taps = args

@@ -1,21 +1,24 @@
 """Weights of any length slide over a tile in shared memory, for one stage or several.
 
 A thread sums a run of consecutive results, so each value that it reads serves up to 16 taps. A run
-is an odd multiple of 16 bytes, which puts the lanes' wide reads in different banks.
+is an odd multiple of 16 bytes, which puts the lanes' wide reads in different banks. Where a few
+columns are interleaved, a run goes down one of them, and is an odd number of values.
 """
 
 from functools import cache
 from typing import Any, NamedTuple
 
-from numba import cuda, int32, int64, uint64
+from numba import cuda, int32, int64, uint32, uint64
 
 from study import gpu
-from study.filtering.kernels import spans
+from study.filtering.kernels import runs, spans
 from study.filtering.kernels.runs import CHUNK, add_taps, read_run, write_run
 from study.gpu.jit import Kernel
 from study.gpu.warp import WARP
 
-RUN_BYTES = 144
+LONG_RUN_BYTES = 144  # for the fewest reads of the tile, when arithmetic dominates
+SHORT_RUN_BYTES = 48  # for the most warps at once, when waiting for memory does
+INTERLEAVED_RUN = 17
 MOST_THREADS = 128
 
 
@@ -29,30 +32,33 @@ class Stages(NamedTuple):
 
 
 @cache
-def sliding(itemsize: int) -> Kernel:
+def sliding(itemsize: int, run: int, interleaved: bool) -> Kernel:
     """A kernel whose blocks each read a tile and ``extra`` values more, and keep ``useful``."""
-    run = RUN_BYTES // itemsize
     window_size = run + CHUNK
     read, write = read_run(itemsize), write_run(itemsize)
+    take, put = runs.read_spaced, runs.write_spaced
+    if not interleaved:
+        take = gpu.inlined(lambda tile, start, values, _: read(tile, start, values))
+        put = gpu.inlined(lambda tile, start, values, _: write(tile, start, values))
 
     @gpu.inlined
-    def weigh(tile: Any, mine: int, weights: Any, start: int, taps: int, sums: Any) -> None:
+    def weigh(tile: Any, mine: int, step: int, weights: Any, span: Any, sums: Any) -> None:
         window = cuda.local.array(window_size, tile.dtype)
-        chunk = cuda.local.array(CHUNK, tile.dtype)
+        chunk, (start, taps) = cuda.local.array(CHUNK, tile.dtype), span
         for i in range(run):
             sums[i] = 0
         while taps >= int32(CHUNK):
-            read(tile, mine, window)
+            take(tile, mine, window, step)
             read(weights, start, chunk)
             add_taps((sums, window, chunk, CHUNK))
             cuda.syncwarp()  # or the compiler shifts the window, which is slower than reading it
-            mine, start, taps = mine + CHUNK, start + CHUNK, int32(taps - CHUNK)
+            mine, start, taps = mine + CHUNK * step, start + CHUNK, int32(taps - CHUNK)
         if taps:
-            read(tile, mine, window)
+            take(tile, mine, window, step)
             read(weights, start, chunk)
             add_taps((sums, window, chunk, taps))
 
-    @gpu.kernel(launch_bounds=(MOST_THREADS, 4))
+    @gpu.kernel(launch_bounds=(MOST_THREADS, 4 + (LONG_RUN_BYTES - run * itemsize) // 32))
     def slide(
         source: Any,
         target: Any,
@@ -67,29 +73,35 @@ def sliding(itemsize: int) -> Kernel:
         thread, lane = int64(cuda.threadIdx.x), int64(cuda.threadIdx.x) & WARP - 1
         offset = (thread - lane) * run  # of the warp's span in the tile
         place = int64(cuda.blockIdx.x) * useful + offset
-        size = WARP * run + (extra if thread + WARP >= cuda.blockDim.x else 0)
-        first = spans.inner_start(line, place, size)
+        first = spans.inner_start(line, place, WARP * run)
         if first >= 0:
-            start = first - line.left
-            spans.load_inside(source, start + lane, tile, offset + lane, sums)
-            k = WARP * run + lane
-            while k < size:
-                tile[uint64(offset + k)], k = source[uint64(start + k)], k + WARP
+            spans.load_inside(source, first - line.left + lane, tile, offset + lane, sums)
         else:
             spans.load_across(source, line, place, tile[offset:], sums)
-            for k in range(WARP * run + lane, size, WARP):
-                tile[uint64(offset + k)] = spans.fetch(source, line, *spans.locate(line, place + k))
+        k = cuda.blockDim.x * run + thread
+        while k < cuda.blockDim.x * run + extra:
+            tile[uint64(k)] = spans.fetch(source, line, *spans.locate(line, place - offset + k))
+            k += cuda.blockDim.x
 
+        step, mine, active = 1, thread * run, True
+        if interleaved:
+            step = line.columns
+            band = int64(uint32(thread) // uint32(step))
+            active = (band + 1) * step <= cuda.blockDim.x
+            mine = thread + band * step * (run - 1) if active else 0
         to_go = int32(stages.total)
         while to_go:
             to_go = int32(to_go - 1)
             start, taps = (0, stages.taps) if to_go else (stages.last_start, stages.last_taps)
             cuda.syncthreads()  # the tile is complete
-            weigh(tile, thread * run, weights, start, int32(taps), sums)
+            weigh(tile, mine, step, weights, (start, int32(taps)), sums)
             cuda.syncthreads()  # nobody still reads what is about to be replaced
-            write(tile, thread * run, sums)
+            if active:
+                put(tile, mine, sums, step)
 
-        cuda.syncwarp()  # a warp stores only what its own lanes wrote
+        if interleaved:
+            cuda.syncthreads()
+        cuda.syncwarp()  # otherwise a warp stores only what its own lanes wrote
         if first >= 0 and not add:
             spans.store_inside(target, first + lane, tile, offset + lane, sums, useful)
         else:

@@ -14,12 +14,17 @@ from study.gpu.warp import WARP
 
 
 class Line(NamedTuple):
-    """Row r starts at place r · pitch. Its place j reads value j − left and yields result j."""
+    """Row r starts at place r · pitch. Its place j reads value j − left and yields result j.
+
+    A row may interleave several columns. It is then ``length`` positions of ``columns`` values.
+    """
 
     rows: int
     n: int
     pitch: int  # at least a warp's width, so a lane's next place is at most one row further
     left: int
+    length: int
+    columns: int
     mode: int
     cval: Any
 
@@ -40,8 +45,11 @@ def carry(line: Line, j: int, at: int) -> tuple[int, int]:
 @gpu.inlined
 def fetch(source: Any, line: Line, row: int, j: int) -> Any:
     """The value at any place of a row."""
-    i = extend(j - line.left, line.n, line.mode)
-    return source[uint64(row * line.n + i)] if i >= 0 and row < line.rows else line.cval
+    at = j - line.left
+    if uint64(at) >= uint64(line.n):
+        position = at if line.columns == 1 else at // line.columns
+        at += (extend(position, line.length, line.mode) - position) * line.columns
+    return source[uint64(row * line.n + at)] if at >= 0 and row < line.rows else line.cval
 
 
 @gpu.inlined
