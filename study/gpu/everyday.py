@@ -87,9 +87,10 @@ def _reduction(join: Any) -> Any:
 
     def together(values: Any, nothing: Any) -> Any:
         first, size = teams.crew(len(values))
-        result, i = nothing, np.uint32(first)
-        while i < np.uint32(len(values)):
-            result, i = join(result, values[i]), np.uint32(i + size)
+        result, turns = nothing, np.uint32(len(values) - first + size - 1) // np.uint32(size)
+        i, left = np.uint32(first), np.int32(turns)
+        while left > 0:  # counted, so that the compiler unrolls it
+            result, i, left = join(result, values[i]), np.uint32(i + size), np.int32(left - 1)
         return joined(result, nothing, size)[1]
 
     def reduce(values: Any, nothing: Any) -> Any:

@@ -1,6 +1,6 @@
 """Teams: many threads that run the same code on the same data, and share only its long loops.
 
-A row of a 2-D block is a *squad*, of whole warps. A team is one squad, or up to 32 consecutive
+A row of a 2-D block is a *squad*, of whole warps. A team is one squad, or up to 32 evenly spaced
 ones, which may lie in several blocks if these all run at once. What a team knows about itself is
 kept in dynamic shared memory, so that code deep inside a user's function can find it.
 """
@@ -16,11 +16,11 @@ from numba.core import cgutils
 
 from study.gpu.jit import inlined
 from study.gpu.lowering import compiled_as, instruction
-from study.gpu.posts import acquire, post, release
+from study.gpu.posts import acquire, glance, post, release
 from study.gpu.warp import ALL_LANES, WARP
 
-# Where the notes are: two for the block, then three for each squad, then one for each warp.
-BOARD, PARTS, PART, TURN, TOTAL, PARTIAL = 0, 1, *range(WARP, 5 * WARP, WARP)
+# Where the notes are: three for the block, then three for each squad, then one for each warp.
+BOARD, PARTS, APART, PART, TURN, TOTAL, PARTIAL = 0, 1, 2, *range(WARP, 5 * WARP, WARP)
 SHARED = 8 * 5 * WARP  # bytes
 WORTH_A_WARP, WORTH_A_SQUAD = 48, 256  # turns of a loop
 WORTH_A_TEAM = 8  # turns for each thread of one squad
@@ -72,7 +72,7 @@ def _board_at(address: Any) -> Any:
 
 @instruction("barrier.sync $0, $1;", types.void, types.int32, types.int32, pinned=True)
 def _barrier(name: int, threads: int) -> None:
-    block = vars(threading.current_thread()._manager)  # type: ignore[attr-defined]
+    block: Any = vars(threading.current_thread()._manager)  # type: ignore[attr-defined]
     block.setdefault(f"barrier {name}", threading.Barrier(threads, timeout=60)).wait()
 
 
@@ -92,13 +92,15 @@ def _note(at: int, value: Any) -> None:
 
 
 @inlined
-def enlist(board: Any, parts: int, part: int) -> None:
+def enlist(board: Any, parts: int, apart: int, part: int) -> None:
     """Tell each thread that its squad is one ``part`` of a team. A barrier must follow.
 
-    ``board`` is zeroed, with two posts for each squad of the grid, unless teams have one part.
+    A team's squads are ``apart`` from each other. If it has several, ``board`` is zeroed, with two
+    posts for each squad of the grid.
     """
     _notes()[0][BOARD] = _address_of(board)
     _note(PARTS, int32(parts))
+    _note(APART, int32(apart))
     _note(PART + cuda.threadIdx.y, int32(part))
     _note(TURN + cuda.threadIdx.y, int32(0))
 
@@ -131,20 +133,21 @@ def _meet_squad() -> None:
 
 
 @inlined
-def _exchange(value: Any) -> Any:
+def _exchange(value: Any, ordered: bool) -> Any:
     """A squad's first warp posts a value, and lane k gets part k's."""
     y, (board,) = cuda.threadIdx.y, _board_at(_notes()[0][BOARD])
     turn, mine = int32(_count(TURN + y) + 1), int32(cuda.blockIdx.x * cuda.gridDim.y)
     # Two posts, used in turn: a fast squad may post again while a slow one still reads.
     mine = int32(2 * ((mine + cuda.blockIdx.y) * cuda.blockDim.y + y) + (turn & 1))
-    theirs = int32(mine + 2 * (min(int32(cuda.laneid), _count(PARTS) - 1) - _count(PART + y)))
+    ahead = min(int32(cuda.laneid), _count(PARTS) - 1) - _count(PART + y)
+    theirs = int32(mine + 2 * ahead * _count(APART))
     cuda.syncwarp()
     if cuda.laneid == 0:
         _note(TURN + y, turn)
         post(board, mine, packed(value), 0, turn)
-    bits, _, seen = acquire(board, theirs, 0.0)
+    bits, seen = 0.0, int32(0)
     while seen != turn:
-        bits, _, seen = acquire(board, theirs, 0.0)
+        bits, _, seen = acquire(board, theirs, 0.0) if ordered else glance(board, theirs, 0.0)
     cuda.syncwarp()
     return unpacked(bits, value)
 
@@ -156,7 +159,7 @@ def muster() -> None:
     if _count(PARTS) > 1:
         if cuda.threadIdx.x < WARP:
             release()
-            _exchange(0.0)
+            _exchange(0.0, True)
         _meet_squad()
 
 
@@ -190,7 +193,7 @@ def scan(join: Any) -> Any:
             unpacked(_notes()[0][at], nothing) if present else nothing, nothing
         )
         if size > cuda.blockDim.x:
-            theirs = _exchange(total)
+            theirs = _exchange(total, False)
             earlier, total = of_lanes(theirs if cuda.laneid < _count(PARTS) else nothing, nothing)
             before = type(nothing)(join(_from_lane(earlier, _count(PART + y)), before))
         if present:

@@ -67,7 +67,7 @@ class Snapshot(NamedTuple):
 
 class Outcome(NamedTuple):
     x: Any
-    fun: float
+    fun: Any
     replay: tuple[Snapshot, Snapshot] | None = None  # a peer draws other numbers, so it has none
 
 

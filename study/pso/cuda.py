@@ -24,7 +24,7 @@ POST, BYTE = 16, np.dtype(np.uint8)
 
 
 @lru_cache(64)
-def _scatter(card: int, shape: Any, edges: Any, box: Any, real: np.dtype[Any]) -> Prepared:
+def _scatter(card: int, shape: Any, edges: Any, box: Any, real: Any) -> Prepared:
     (swarms, particles, _), (pairs, _, pitch) = shape, box
     blocks = blocks_for(swarms * particles * pitch // 2, scatter.THREADS)
     args = (Slot(edges[-1], BYTE), edges, swarms, particles, pitch, pairs)
@@ -44,8 +44,10 @@ class Engine:
     def __init__(self, swarm: Swarm, objective: Any, variant: str | None):
         shape, totals, device = swarm.shape, objective.totals, gpu.current_device()
         work = max(shape[2], objective.longest)
-        if variant is None and launches.wants_teams(shape, totals, work, device):
-            variant = "teams" if objective.is_shared(swarm.box.dtype) else None
+        if variant is None:
+            variant = launches.preferred(shape[1:], swarm.box.itemsize, totals, work, device)
+            if variant == "teams" and not objective.is_shared(swarm.box.dtype):
+                variant = None
         launch = launches.choose_launch(shape, swarm.box.itemsize, totals, work, device, variant)
         self.swarm, self.launch, self.variant = swarm, launch, launch.variant
         function, self.args = objective.on("cuda", swarm.box.dtype, teamed=variant == "teams")
@@ -54,7 +56,7 @@ class Engine:
         else:
             self.kernel = KERNELS[self.variant](function, launch.width)
         # A piece of the run reads about 10¹⁰ values.
-        reads = max(shape[0] * shape[1], 4096) * work
+        reads = max(shape[0] * shape[1], 64 if variant == "teams" else 4096) * work
         self.quantum = max(1, min(10**10 // reads, 16384 if totals else 1024))
         self.card = 0 if gpu.SIMULATED else swarm.memory.data.device_id
         self.edges = edges = swarm.edges

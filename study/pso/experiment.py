@@ -67,7 +67,7 @@ def fit(p: Parameters, device: gpu.Device) -> dict[str, Any]:
 
 def _call(p: Problem, func: Any = None, put: Any = np.asarray, **options: Any) -> Any:
     """``minimize`` with the problem's arguments. ``put`` places its arrays."""
-    given = {"particles": p.particles, "maxiter": p.iterations, "topology": p.topology}
+    given: Any = {"particles": p.particles, "maxiter": p.iterations, "topology": p.topology}
     given |= {"seed": p.seeds, "dtype": p.dtype, "args": tuple(map(put, p.data)), "progress": False}
     return partial(minimize, func or p.function, put(p.bounds), **given | options)
 

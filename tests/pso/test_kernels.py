@@ -44,7 +44,7 @@ def test_blocks_share_a_swarm(error_after, several_blocks, variant, topology):
 
 @pytest.mark.parametrize("func", ["griewank", "rosenbrock", "schwefel12"])
 def test_a_team_spans_blocks(error_after, several_blocks, monkeypatch, func):
-    monkeypatch.setattr(launches, "choose_team", lambda *_: (64, 2))
+    monkeypatch.setattr(launches, "choose_team", lambda *_: (64, 2, 4))
     with gpu.limited(multiprocessors=4):
         assert error_after(func, 2, 261, 1, backend="cuda", variant="teams") < 1e-12
 
@@ -53,7 +53,7 @@ def test_teams_take_turns_at_particles_and_at_swarms(several_blocks, monkeypatch
     monkeypatch.setattr(launches, "MOST_THREADS", 64)
     options = {"bounds": [(-1, 2)] * 3, "maxiter": 2, "seed": [4, 9]}
     for particles, parts in ((3, 1), (2, 2)):
-        monkeypatch.setattr(launches, "choose_team", lambda *_, parts=parts: (64, parts))
+        monkeypatch.setattr(launches, "choose_team", lambda *_, parts=parts: (64, parts, 4))
         with gpu.limited(multiprocessors=4):
             ours, theirs = (
                 pso.minimize("sphere", particles=particles, **options, **where)
@@ -63,8 +63,8 @@ def test_teams_take_turns_at_particles_and_at_swarms(several_blocks, monkeypatch
         np.testing.assert_allclose(ours.x, theirs.x, rtol=1e-12)
 
 
-def test_wide_rows_are_condensed(error_after, several_blocks, monkeypatch):
-    monkeypatch.setattr(launches, "WIDEST_HELD", 0)
+def test_a_lane_streams_several_chunks(error_after, several_blocks, monkeypatch):
+    monkeypatch.setattr(launches, "WIDEST", 9)
     assert error_after("griewank", 2, 135, 1, backend="cuda", variant="streaming") < 1e-12
 
 

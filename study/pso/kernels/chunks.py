@@ -24,7 +24,6 @@ class Plan(NamedTuple):
     dimensions: Any
     pitch: Any
     lanes: Any  # threads to a particle
-    partials: Any  # totals that a scoring thread combines: a lane's each, or 1 if condensed
     bands: Any  # particles that a block moves at once
     share: Any  # particles to a block
     rows: Any  # particles that a block scores at once
@@ -61,6 +60,12 @@ def unpack(memory: Any, report: Any, begin: int, frame: Any) -> Any:
 def index(row: Any, j: Any, plan: Plan) -> Any:
     """Where coordinate j of a row is. A large swarm needs all 64 bits."""
     return wide_product(row, plan.pitch) + uint32(j)
+
+
+@gpu.inlined
+def row_at(turn: int, count: int, iteration: int) -> Any:
+    """Odd iterations go backwards, and start on what the L2 cache still holds."""
+    return uint32(count - 1 - turn if iteration & 1 else turn)
 
 
 @gpu.inlined

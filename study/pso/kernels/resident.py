@@ -115,7 +115,7 @@ def hold_elections(state: State, plan: Plan, job: Job, block: Any) -> None:
 @lru_cache(64)
 def resident(objective: Any, width: int, threads: int = MOST_THREADS) -> Kernel:
     """A kernel for blocks of up to ``threads``. With fewer, each may have more registers."""
-    keep, _, score = scoring(objective, always_fits=True)
+    keep, score = scoring(objective, always_fits=True)
     move_particles, score_particles = mover(width, keep), scorer(score)
 
     @gpu.kernel(launch_bounds=(threads, 1))

@@ -1,15 +1,14 @@
 """The two ways from moved coordinates to a value, both through a row of shared memory.
 
-``keep`` runs in the thread that moved a chunk. After a barrier, ``condense`` runs in the whole
-block, and ``score`` in one thread for each particle.
+``keep`` runs in the thread that moved a chunk. After a barrier, ``score`` runs in one thread for
+each particle.
 """
 
 from typing import Any
 
-from numba import cuda, int32, uint32
+from numba import int32, uint32
 
 from study import gpu
-from study.gpu.warp import ALL_LANES, WARP
 from study.pso.functions import Separable
 from study.pso.kernels.chunks import Plan
 
@@ -31,43 +30,20 @@ def by_terms(objective: Separable) -> Any:
             stage[second] = b if is_first else join(stage[second], b)
 
     @gpu.inlined
-    def combine(stage: Any, at: int, stop: int, step: int, plan: Plan) -> Any:
+    def score(stage: Any, slot: int, positions: Any, row: int, plan: Plan, args: Any) -> Any:
+        at = int32(slot * plan.stride)
+        stop = int32(at + plan.lanes)
         a = b = zero = type(stage[0])(0)
         while at < stop:
             for k in range(8):  # with no branch, so that the loads overlap
-                here = int32(at + k * step)
+                here = int32(at + k)
                 safe = uint32(min(here, int32(stop - 1)))
                 one, other = stage[safe], stage[uint32(safe + (totals - 1) * plan.lanes)]
                 a, b = a + (one if here < stop else zero), join(b, other if here < stop else zero)
-            at = int32(at + 8 * step)
-        return a, b
-
-    @gpu.inlined
-    def condense(stage: Any, count: int, plan: Plan) -> None:
-        """A wide row would take one thread too long, so a warp first combines it."""
-        if plan.partials < plan.lanes:
-            slot = int32(cuda.threadIdx.x // WARP)
-            while slot < count:
-                at = int32(slot * plan.stride)
-                a, b = combine(stage, int32(at + cuda.laneid), int32(at + plan.lanes), WARP, plan)
-                for step in range(5):
-                    a += cuda.shfl_xor_sync(ALL_LANES, a, 1 << step)
-                    if totals == 2:
-                        b = join(b, cuda.shfl_xor_sync(ALL_LANES, b, 1 << step))
-                if cuda.laneid == 0:
-                    stage[at] = a
-                    if totals == 2:
-                        stage[at + plan.lanes] = b
-                slot = int32(slot + cuda.blockDim.x // WARP)
-            cuda.syncthreads()
-
-    @gpu.inlined
-    def score(stage: Any, slot: int, positions: Any, row: int, plan: Plan, args: Any) -> Any:
-        at = int32(slot * plan.stride)
-        a, b = combine(stage, at, int32(at + plan.partials), 1, plan)
+            at = int32(at + 8)
         return finish(a, b, plan.dimensions)
 
-    return keep, condense, score
+    return keep, score
 
 
 def by_point(objective: Any, always_fits: bool) -> Any:
@@ -80,21 +56,17 @@ def by_point(objective: Any, always_fits: bool) -> Any:
                 stage[uint32(at + j) + uint32(k)] = xs[k]
 
     @gpu.inlined
-    def condense(stage: Any, count: int, plan: Plan) -> None:
-        """A point cannot be."""
-
-    @gpu.inlined
     def score(stage: Any, slot: int, positions: Any, row: int, plan: Plan, args: Any) -> Any:
         staged = always_fits or plan.stride > 0
         source = stage if staged else positions
         begin = slot * plan.stride if staged else row * plan.pitch
         return objective(source[begin : begin + plan.dimensions], args)
 
-    return keep, condense, score
+    return keep, score
 
 
 def scoring(objective: Any, always_fits: bool) -> Any:
-    """The device functions ``keep``, ``condense`` and ``score`` for an objective."""
+    """The device functions ``keep`` and ``score`` for an objective."""
     if isinstance(objective, Separable):
         return by_terms(objective)
     return by_point(objective, always_fits)

@@ -23,17 +23,12 @@ from study.pso.kernels.chunks import (
     band_and_lane,
     chunks_of,
     index,
+    row_at,
     unpack,
 )
 from study.pso.kernels.election import NOBODY, announce, better, elect, report_point
 from study.pso.kernels.scoring import scoring
 from study.pso.model import BEST, HIGH, PRESENT, PREVIOUS, moved_mark, row_of
-
-
-@gpu.inlined
-def row_at(turn: int, count: int, iteration: int) -> Any:
-    """Odd iterations go backwards, and start on what the L2 cache still holds."""
-    return uint32(count - 1 - turn if iteration & 1 else turn)
 
 
 @gpu.inlined
@@ -90,7 +85,7 @@ def mover(width: int, keep: Kernel, whole: bool) -> Kernel:
 
 @lru_cache(64)
 def streaming(objective: Any, width: int) -> Kernel:
-    keep, condense, score = scoring(objective, always_fits=False)
+    keep, score = scoring(objective, always_fits=False)
     move_tile = mover(width, keep, not isinstance(objective, Separable))
 
     @gpu.kernel(launch_bounds=(MOST_THREADS, 1))
@@ -130,7 +125,6 @@ def streaming(objective: Any, width: int) -> Kernel:
                 tile = (first, count, marks, guides, leader[0])
                 move_tile(state.positions, box, plan, tile, stage, clock)
                 cuda.syncthreads()  # a particle's coordinates come from many threads
-                condense(stage, count, plan)
                 if thread < count:
                     now = marks[thread] >> 8
                     present = row_of(i, now, PRESENT)

@@ -18,7 +18,7 @@ from study.gpu.posts import release
 from study.gpu.warp import WARP
 from study.pso import functions, model
 from study.pso.functions import Separable, add
-from study.pso.kernels.chunks import MOST_THREADS, chunks_of, index, unpack
+from study.pso.kernels.chunks import MOST_THREADS, chunks_of, index, row_at, unpack
 from study.pso.kernels.election import NOBODY, announce, best_of_warp, better, elect, report_point
 from study.pso.model import BEST, HIGH, PRESENT, PREVIOUS, moved_mark, row_of
 
@@ -30,6 +30,7 @@ class Teams(NamedTuple):
     particles: Any
     dimensions: Any
     pitch: Any
+    teams: Any  # to a swarm
     parts: Any  # squads to a team
 
 
@@ -113,10 +114,13 @@ def flier(objective: Any, width: int, alone: bool) -> Kernel:
                 load(positions, index(best, j, plan)),
                 load(positions, index(guide, j, plan)),
             )
-            walls = load(box, j), load(box, index(HIGH, j, plan))
+            walls, later = (load(box, j), load(box, index(HIGH, j, plan))), uint32(j + width * size)
+            if not alone and later < uint32(plan.pitch):
+                for row in (present, previous, best):
+                    prefetch(positions, index(row, later, plan))
             moved = move_chunk(points, draw_chunk(seed, iteration, own, j), walls, iteration)
             wide_store(positions, index(target, j, plan), moved)
-            sums, j = tally(sums, int32(j), moved), uint32(j + width * size)
+            sums, j = tally(sums, int32(j), moved), later
         begin = target * plan.pitch
         return score(sums, positions[begin : begin + plan.dimensions], args)
 
@@ -144,13 +148,13 @@ def teamwork(objective: Any, width: int, alone: bool = False) -> Kernel:
         values = cuda.shared.array(WARP, box.dtype)
         rows = cuda.shared.array(WARP, int32)
         leader = cuda.shared.array(1, int32)
-        team, part = divmod(uint32(squad), uint32(plan.parts))
-        count = int32(uint32(cuda.gridDim.y * cuda.blockDim.y) // uint32(plan.parts))
+        # A block's squads have the same part of different teams, so they read the same data.
+        part, team = divmod(uint32(squad), uint32(plan.teams))
         if alone:
-            first, count = int32(team * WARP + cuda.threadIdx.x), int32(count * WARP)
+            first, count = int32(team * WARP + cuda.threadIdx.x), int32(plan.teams * WARP)
         else:
-            first = int32(team)
-            teams.enlist(job.board[4 * plan.swarms * cuda.gridDim.y :], plan.parts, part)
+            first, count = int32(team if part < plan.parts else plan.particles), plan.teams
+            teams.enlist(job.board[4 * plan.swarms * cuda.gridDim.y :], plan.parts, count, part)
         everyone, speaks = int32(plan.swarms * plan.particles), part == 0 and cuda.threadIdx.x == 0
 
         while swarm < plan.swarms:
@@ -159,12 +163,15 @@ def teamwork(objective: Any, width: int, alone: bool = False) -> Kernel:
             leader[0] = state.leaders[swarm]
             while iteration < job.end:
                 old = int32(everyone * (iteration & 1))
-                best, own = (type(box[0])(model.WORST), int32(NOBODY)), first
-                while own < plan.particles:
+                best, turn = (type(box[0])(model.WORST), int32(NOBODY)), first
+                while turn < plan.particles:
+                    own, turn = row_at(turn, plan.particles, iteration), int32(turn + count)
                     i, guide = int32(origin + own), leader[0]
                     record, mark = state.values[uint32(old + i)], state.marks[uint32(old + i)]
-                    if alone and own + count < plan.particles:
-                        call_ahead(state, int32(i + count), old, plan)
+                    if alone and turn < plan.particles:
+                        call_ahead(
+                            state, origin + row_at(turn, plan.particles, iteration), old, plan
+                        )
                     if job.ring:
                         last = (state.values, state.marks, old)
                         guide = int32(model.ring_guide(*last, origin, i, plan.particles))
@@ -174,7 +181,7 @@ def teamwork(objective: Any, width: int, alone: bool = False) -> Kernel:
                     if alone or speaks:
                         new = uint32(everyone - old + i)
                         state.values[new], state.marks[new] = record, now
-                    best, own = better(best, record, row_of(i, now, BEST)), int32(own + count)
+                    best = better(best, record, row_of(i, now, BEST))
                 if alone:
                     best = best_of_warp(best)
                 if cuda.threadIdx.x == 0:
