@@ -16,6 +16,7 @@ from study.gpu.transfer import in_threads
 
 VARIANTS = ("threaded", "serial")
 BAND_PIXELS = 1 << 16  # their sums should stay in one core's L2 cache
+FEWEST_ROWS = 16  # of a band, however wide, or each stamp would be fetched a sliver at a time
 TASK_POINTS, TASKS_A_THREAD = 250_000, 4  # less work than this is not worth waking a thread for
 CACHED_TABLE_BYTES = 1 << 20  # a smaller table stays in cache in any order
 AS_GIVEN = np.zeros(0, np.intp)  # the order of samples that are not sorted
@@ -47,7 +48,10 @@ def divide(inputs: Any, shape: Any, order: Any, parts: int) -> Any:
         left, right = min(left, cols[k]), max(right, cols[k] + size)
         changes[rows[k]] += 1
         changes[rows[k] + size] -= 1
-    tallest, share = max(min(size, 16), BAND_PIXELS // (right - left)), len(rows) * size // parts
+    tallest, share = (
+        max(min(size, FEWEST_ROWS), BAND_PIXELS // (right - left)),
+        len(rows) * size // parts,
+    )
     bands = np.zeros((shape[0] // tallest + 2 * parts + 3, 4), np.int64)
     band = depth = load = 0
     band_of = changes  # each is replaced once it has been read
@@ -145,30 +149,35 @@ def _by_stamp(stamps: np.ndarray, table: np.ndarray) -> np.ndarray:
     return np.argsort(stamps.astype(np.min_scalar_type(len(table))), kind="stable")  # a radix sort
 
 
+def _threads(most: int) -> int:
+    return min(most, numba.get_num_threads()) if most > 1 else 1
+
+
+def _fill_bands(args: tuple[Any, ...], room: int, turns: tuple[int, int]) -> None:
+    """``grid_bands``, with sums for so many pixels."""
+    if room > BAND_PIXELS:
+        grid_bands(*args, np.zeros((2, room)), turns)
+        return
+    try:
+        sums = _spare_sums.pop()
+    except IndexError:
+        sums = np.zeros((2, BAND_PIXELS))
+    grid_bands(*args, sums, turns)
+    _spare_sums.append(sums)
+
+
 def _grid(shape: tuple[int, int], most_threads: int, inputs: Any) -> np.ndarray | None:
-    threads, table = (
-        min(most_threads, numba.get_num_threads()) if most_threads > 1 else 1,
-        inputs[4],
-    )
+    threads, table = _threads(most_threads), inputs[4]
     tasks = 1 if threads == 1 else TASKS_A_THREAD * threads
     bands, members = divide(inputs, shape, _by_stamp(inputs[3], table), tasks)
     if not len(bands):
         return None
-    image, room = np.zeros(shape, table.dtype), max(BAND_PIXELS, min(table.shape[1], 16) * shape[1])
-
-    def fill(task: int) -> None:
-        try:
-            sums = _spare_sums.pop() if room == BAND_PIXELS else np.zeros((2, room))
-        except IndexError:
-            sums = np.zeros((2, room))
-        grid_bands(inputs, bands, members, image, sums, (task, tasks))
-        if room == BAND_PIXELS:
-            _spare_sums.append(sums)
-
+    image, room = np.zeros(shape, table.dtype), min(table.shape[1], FEWEST_ROWS) * shape[1]
+    fill = partial(_fill_bands, (inputs, bands, members, image), room)
     if tasks == 1:
-        fill(0)
+        fill((0, 1))
     else:
-        list(in_threads(fill, range(tasks), threads))
+        list(in_threads(fill, [(task, tasks) for task in range(tasks)], threads))
     return image
 
 
@@ -176,7 +185,7 @@ def _degrid(count: int, most_threads: int, inputs: Any) -> np.ndarray | None:
     order, values = _by_stamp(inputs[3], inputs[4]), np.empty(count, inputs[4].dtype)
     if most_threads <= 1:
         return values if degrid_some(inputs, order, values, 0, count) else None
-    threads = min(most_threads, numba.get_num_threads())
+    threads = _threads(most_threads)
     step = blocks_for(count, TASKS_A_THREAD * threads)
 
     def fill(start: int) -> bool:

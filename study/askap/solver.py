@@ -107,8 +107,12 @@ def _route(inputs: Sequence[Array], shape: Shape | None, backend: str, variant: 
     test_first = on_gpu and not any(map(gpu.is_device_array, inputs[1:4]))
     move = copied or (on_gpu and device_count() > 1)
 
+    # With nothing to copy, the result is allocated first, and CuPy raises a MemoryError of its own.
+    gpu.require_memory(needed, backend)
+    ask_for_memory = needed > NEGLIGIBLE_BYTES and (copied or not on_gpu)
+
     def follow(inputs: Sequence[Array]) -> Array:
-        if needed > NEGLIGIBLE_BYTES:
+        if ask_for_memory:
             gpu.require_memory(needed, backend)
         if test_first:
             _require_within(inputs[1:4], sizes.last)

@@ -1,6 +1,7 @@
 """How a kernel tells its caller a few numbers, with nothing to allocate, clear or copy."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from study.gpu.mapped import mapped
 from study.gpu.transfer import finish
 
 WORDS = 2
+MOST_KEPT_BYTES = 4 << 20  # of one piece of scratch memory
 
 
 def clear(array: Array) -> None:
@@ -30,7 +32,17 @@ class Mailbox:
         self.told, self.slot = mapped((WORDS,), np.int64)
         self.told[:] = 0
         self.note = xp().zeros(WORDS, np.int64)
+        self._kept: dict[Any, Array] = {}
         finish()
+
+    def scratch(self, purpose: Any, size: int) -> Array:
+        """At least so many bytes of device memory, until the call ends or asks for them again."""
+        kept = self._kept.get(purpose)
+        if kept is None or kept.size < size:
+            kept = xp().empty(size, np.uint8)
+            if size <= MOST_KEPT_BYTES:
+                self._kept[purpose] = kept
+        return kept
 
 
 class Mailboxes:

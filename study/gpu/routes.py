@@ -1,8 +1,14 @@
 """Remembers how a call was handled, so that the next one like it skips its checks and planning."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from study.gpu.arrays import Array, xp
 from study.gpu.device import LIMITS, available
@@ -10,6 +16,7 @@ from study.gpu.jit import SIMULATED
 
 Route = Callable[[Any], Array]
 MOST_ROUTES = 64
+_traits = attrgetter("__class__", "shape", "strides", "dtype")
 
 
 class Routes:
@@ -42,7 +49,21 @@ class Routes:
         self._known.clear()
 
     def _key(self, arrays: Sequence[Any], options: tuple[Any, ...]) -> Any:
-        key = [options, options[0] == "cpu" or self._card(), *LIMITS.items()]
-        for each in arrays:
-            key += type(each), each.shape, each.dtype, each.flags.c_contiguous
-        return tuple(key)
+        return options, options[0] == "cpu" or self._card(), *LIMITS.items(), *map(_traits, arrays)
+
+
+def in_two_steps(shape: tuple[int, ...], dtype: Any) -> tuple[Callable[[], Any], Route]:
+    """``wrap(reserve())`` is an empty device array, and a ``Prepared`` can take ``reserve()``.
+
+    The second step is the slower, so it is best taken while the kernel starts.
+    """
+    if SIMULATED:
+        return partial(np.empty, shape, dtype), lambda array: array
+    size, alloc, ndarray = (
+        math.prod(shape) * np.dtype(dtype).itemsize,
+        xp().cuda.alloc,
+        xp().ndarray,
+    )
+    return lambda: SimpleNamespace(data=alloc(size)), lambda memory: ndarray(
+        shape, dtype, memory.data
+    )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numba import cuda, int32, uint32
+from numba import cuda, int32, int64, uint32
 
 from study.gpu.jit import SIMULATED, inlined
 from study.gpu.warp import ALL_LANES, WARP, warp_sum
@@ -19,7 +19,7 @@ def ballot(passed: Any) -> Any:
 @inlined
 def next_lane(votes: Any) -> Any:
     """The lowest lane that is set, and the votes without it."""
-    return cuda.ffs(votes) - 1, uint32(votes & (votes - 1))
+    return cuda.ffs(votes) - 1, uint32(votes & (int64(votes) - 1))
 
 
 @inlined

@@ -14,12 +14,14 @@ from study.gpu.fft import roots
 from study.gpu.mailbox import Mailboxes
 from study.gpu.mapped import Mapped, mapped
 from study.gpu.prepared import Count, Prepared, Slot
+from study.gpu.routes import in_two_steps
 from study.gpu.transfer import current_queue, finish
 from study.shoc.kernels import fft, md5
 from study.shoc.model import NOT_FOUND, Space, heads_of, message_of
 
 MAPPED_BYTES = 2 << 20  # a kernel reads and writes so few where they are, in the host's memory
-MOST_TURNS = 64  # of a thread's loop: enough to repay its setting up, and few enough to share well
+# Of a thread's loop: enough to repay its setting up, and few enough to share well.
+FEWEST_TURNS, MOST_TURNS, WAVES = 8, 64, 4
 THREADS_TO_FILL = 2048  # a multiprocessor
 ONE_NUMBER = Slot(1, np.dtype(np.int64))
 _mailboxes = Mailboxes()
@@ -90,11 +92,11 @@ def transformer(like: Array, dtype: Any) -> Callable[[Array], Array]:
     if not gpu.is_device_array(like):
         return partial(_from_host, dtype, card)
     queue = _plan(like.size // fft.POINTS, dtype, card)
-    empty, shape = gpu.xp().empty, like.shape
+    reserve, wrap = in_two_steps(like.shape, dtype)
 
     def as_it_is(x: Array) -> Array:
-        queue(x, result := empty(shape, dtype))
-        return result
+        queue(x, memory := reserve())
+        return wrap(memory)
 
     def in_a_copy(x: Array) -> Array:
         queue(copy := gpu.to_device(x, dtype), copy)
@@ -113,8 +115,12 @@ def _heads(space: Space, card: int) -> Array:
 
 
 def _team(turns: int, room: int) -> int:
-    """Threads for a group: few turns each, enough to fill the card, and little left over."""
-    least = max(gpu.blocks_for(turns, MOST_TURNS), min(room, turns))
+    """Threads for a group: few turns each, enough to fill the card, and little left over.
+
+    A search stops between waves of threads, so it has several if their turns still repay them.
+    """
+    in_waves = min(WAVES * room, turns // FEWEST_TURNS)
+    least = max(gpu.blocks_for(turns, MOST_TURNS), min(room, turns), in_waves)
     return min(range(least, min(2 * least, least + 64)), key=lambda team: -turns % team)
 
 

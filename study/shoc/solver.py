@@ -29,14 +29,16 @@ def _route(like: Array, backend: str, variant: str | None) -> Route:
         return lambda x: gpu.namespace(x).empty(x.shape, dtype)
     on_gpu = backend == "cuda"
     transform = cuda.transformer(like, dtype) if on_gpu else cpu.transformer(like, dtype, variant)
-    if (needed := like.size * dtype.itemsize) <= NEGLIGIBLE_BYTES:
+    needed = like.size * dtype.itemsize
+    if on_gpu and gpu.is_device_array(like):
+        gpu.require_memory(needed, backend)  # later, CuPy raises a MemoryError of its own
         return transform
-    where = backend if gpu.is_device_array(like) else "cpu"
-    if where == "cpu" and not (like.dtype == dtype and like.flags.c_contiguous):
-        needed *= 2
+    if needed <= NEGLIGIBLE_BYTES:
+        return transform
+    as_it_is = like.dtype == dtype and like.flags.c_contiguous and not gpu.is_device_array(like)
 
     def if_it_fits(x: Array) -> Array:
-        gpu.require_memory(needed, where)
+        gpu.require_memory(needed if as_it_is else 2 * needed, "cpu")
         return transform(x)
 
     return if_it_fits

@@ -30,10 +30,16 @@ def test_the_same_bits_on_every_run_and_the_cpus_values(inputs, spread):
         assert abs(first - on_cpu).max() < 1e-5 * abs(on_cpu).max()
 
 
-def test_a_smaller_card(errors):
-    with gpu.limited(multiprocessors=2, l2=1 << 18):
-        assert gridding.count_passes(Sizes(20_000, (300, 200), 5, 129, np.dtype("c8"), None)) == 3
-        assert errors(20_000, 129, (300, 200), backend="cuda").max() < 5e-6
+@pytest.mark.parametrize(
+    ("count", "size", "shape", "spread"),
+    [(50, 9, (40, 70), None), (20_000, 7, (300, 200), 9), (20_000, 129, (300, 200), None)],
+)
+def test_a_smaller_card(errors, count, size, shape, spread):
+    assert errors(count, size, shape, spread=spread, backend="cuda").max() < 5e-6
+    with gpu.limited(multiprocessors=2, l2=1 << 18, shared_per_block=48 << 10, cooperative=False):
+        passes = gridding.count_passes(Sizes(count, shape, 5, size, np.dtype("c8"), None))
+        assert passes > 1 or size < 129
+        assert errors(count, size, shape, spread=spread, backend="cuda").max() < 5e-6
 
 
 @pytest.mark.parametrize("backend", ["cuda", "cpu"])

@@ -5,7 +5,7 @@ from support import notebook
 from study import gpu
 from study.askap import cuda, experiment, solver
 from study.askap.model import Sizes
-from study.askap.plans import degridding, gridding, sorting
+from study.askap.plans import gridding, sorting
 from study.bench.checking import check
 from study.gpu.mailbox import Mailbox, clear
 
@@ -33,34 +33,31 @@ def test_warps_share_the_samples_of_a_patch(errors):
     assert errors(37, 2, (3, 9), backend="cuda").max() < 1e-6
 
 
-def test_wide_parts_of_tiles_and_stamps_in_registers(errors, monkeypatch):
-    monkeypatch.setattr(gridding, "WIDEST_IN_SQUARES", 0)
-    monkeypatch.setattr(degridding, "NARROWEST_HELD", 0)
+@pytest.mark.parametrize("shape", [(40, 9), (9, 70)])
+def test_strips_along_either_axis_and_stamps_in_registers(errors, shape):
     with gpu.limited(multiprocessors=1):
-        worst = errors(5, 17, (66, 19), stamps=2, backend="cuda", variant="sorted").max()
-    assert worst < 1e-6
+        assert errors(6, 8, shape, stamps=2, backend="cuda", variant="sorted").max() < 1e-6
 
 
-@pytest.mark.parametrize("variant", cuda.VARIANTS)
-def test_crowded_tiles_are_cut(errors, monkeypatch, variant):
-    for name, value in {
-        "PATCH_SAMPLES": 0,
-        "LEAST_VISITS": 2,
-        "SPAN": 8,
-        "MERGE_THREADS": 32,
-    }.items():
+def test_bands_that_share_their_marks(errors, monkeypatch):
+    monkeypatch.setattr(gridding, "PATCH_SAMPLES", 0)
+    monkeypatch.setattr(gridding, "MOST_BANDS", 1)
+    assert errors(5, 2, (35, 3), backend="cuda", variant="unsorted").max() < 1e-6
+
+
+def test_crowded_tiles_are_cut(errors, monkeypatch):
+    for name, value in {"PATCH_SAMPLES": 0, "LEAST_VISITS": 2, "PARTS_A_MULTIPROCESSOR": 3}.items():
         monkeypatch.setattr(gridding, name, value)
-    monkeypatch.setattr(gridding, "PARTS_A_MULTIPROCESSOR", 4)
     merged = []
     monkeypatch.setattr(gridding, "clear", lambda queued: merged.append(clear(queued)))
     with gpu.limited(multiprocessors=1):
-        worst = errors(40, 3, (9, 20), stamps=2, spread=4, backend="cuda", variant=variant).max()
-    assert worst < 1e-6 and merged
+        worst = errors(39, 3, (9, 20), stamps=2, spread=4, backend="cuda").max()
+        assert worst < 1e-6 and merged
 
 
-def test_passes_add_up_even_if_some_have_no_samples(errors, monkeypatch):
-    monkeypatch.setattr(gridding, "count_passes", lambda _: 4)
-    assert errors(3, 4, (6, 67), stamps=9, backend="cuda", variant="sorted").max() < 1e-6
+def test_passes_add_up(errors, monkeypatch):
+    monkeypatch.setattr(gridding, "count_passes", lambda _: 3)
+    assert errors(5, 4, (6, 67), stamps=9, backend="cuda", variant="sorted").max() < 1e-6
 
 
 def test_the_sort_is_stable_over_runs_and_digits(monkeypatch):
@@ -69,10 +66,13 @@ def test_the_sort_is_stable_over_runs_and_digits(monkeypatch):
     given = np.random.default_rng(0).integers([[30], [5], [7]], size=(3, 90))
     sizes = Sizes(90, (30, 5), 7, 1, np.dtype("c8"), given.dtype)
     sort = sorting.Sort(sizes, sorting.digits(sizes, (1, 1), (3, 7), 5))
-    (records, *_), _ = sort(list(gpu.to_device(given)), Mailbox().slot)
+    (records, *_), _ = sort(list(gpu.to_device(given)), Mailbox())
     order = np.argsort(given[0] // 3 * 7 + given[2], kind="stable")
     assert len(sort.rounds) == 2
-    assert records.reshape(-1, 4).T.tolist() == [*given[:, order].tolist(), order.tolist()]
+    assert records.view("i4").reshape(-1, 4).T.tolist() == [
+        *given[:, order].tolist(),
+        order.tolist(),
+    ]
 
 
 @pytest.mark.parametrize("is_grid", [True, False])

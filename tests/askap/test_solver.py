@@ -1,11 +1,15 @@
 """The public functions on the default back end: the CPU, or the GPU where there is one."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import compilations
 
-from study import askap, gpu
+from study import askap
+from study.gpu.prepared import Prepared
 
 GOOD = {"rows": [0, 2], "cols": [1, 3], "stamps": [1, 0], "table": np.ones((2, 2, 2))}
 
@@ -102,7 +106,7 @@ def test_views_and_narrow_indices_are_accepted_and_left_alone(inputs):
     ],
 )
 def test_bad_input_is_refused_before_any_launch(monkeypatch, change, error, message):
-    monkeypatch.setattr(gpu, "launch", pytest.fail)
+    monkeypatch.setattr(Prepared, "__call__", pytest.fail)
     with pytest.raises(error, match=message):
         askap.grid([1, 2], **GOOD | change, shape=(4, 5))
     with pytest.raises(error, match=message):
@@ -123,3 +127,30 @@ def test_bad_input_is_refused_before_any_launch(monkeypatch, change, error, mess
 def test_bad_values_and_shapes(values, shape, error, message):
     with pytest.raises(error, match=message):
         askap.grid(values, **GOOD, shape=shape)
+
+
+def test_new_sizes_compile_nothing(errors):
+    def solve(more):
+        for count, size, side in ((20, 5, 40), (20_000, 5, 300), (20_000, 33, 300)):
+            errors(count + more, size + more, (side + more, side), stamps=5 + more, backend="auto")
+
+    solve(0)
+    with compilations() as found:
+        solve(3)
+    assert not found
+
+
+def test_a_call_like_an_earlier_one_still_has_its_indices_tested(inputs):
+    values, image, where = inputs(50, 3, (9, 9))
+    for solve in (partial(askap.grid, values, shape=(9, 9)), partial(askap.degrid, image)):
+        where[0][7] = 6
+        right = solve(*where)
+        where[0][7] = 7
+        with pytest.raises(ValueError, match=r"rows\[7\] = 7"):
+            solve(*where)
+        where[0][7] = 6
+        assert np.array_equal(solve(*where), right)
+
+
+def test_an_image_wider_than_a_band(errors):
+    assert errors(300, 5, (9, 70_001), backend="cpu").max() < 1e-6

@@ -30,6 +30,13 @@ def test_cupy_in_gives_cupy_out(backend):
     assert np.array_equal(x.get(), host)
 
 
+def test_a_smaller_card():
+    x = gpu.to_device(np.random.default_rng(0).standard_normal((77, 1024)).view(complex))
+    with gpu.limited(multiprocessors=2, shared_per_block=48 << 10, cooperative=False):
+        assert np.allclose(shoc.fft512(x).get(), np.fft.fft(x.get()))
+        assert shoc.md5_search(reference.digest(7654321, 7, 10), 7, 10) == 7654321
+
+
 def test_the_peers_and_whole_calls_pass_their_checks(error_of):
     plans = [
         (fft.cases((1,), 0), fft.variants() + fft.CALLS),

@@ -21,7 +21,9 @@ def test_the_fft_reads_and_writes_each_value_once(dtype):
     assert ptx.count("st.global.v2") == 8 and ".local" not in ptx
 
 
-@pytest.mark.parametrize(("early", "words", "steps"), [(True, 2, 43), (False, 14, 64)])
+@pytest.mark.parametrize(
+    ("early", "words", "steps"), [(True, 2, 43), (True, 4, 43), (False, 14, 64)]
+)
 def test_every_md5_step_adds_on_the_multiplier(early, words, steps):
     work = md5.Work((WORD,) * (words + 1), divisor(3), 1, 1, divisor(1))
     args = FOUND, FOUND, 0, 0, 0, 0, 0, np.zeros(4, np.uint32), work, WORD

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import compilations
 
 from study import gpu, shoc
-from study.shoc import cpu, cuda, model, reference
+from study.gpu.division import divisor
+from study.shoc import cpu, cuda, model, reference, solver
 from study.shoc.model import Space, goal_of, heads_of
 from study.shoc.solver import MD5_VARIANTS
 
@@ -149,3 +151,40 @@ def test_unknown_variants_and_back_ends():
             shoc.md5_search(SOME_DIGEST, 1, 2, **{option: "other"})
         with pytest.raises(ValueError, match=option):
             shoc.fft512(np.ones(512), **{option: "other"})
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_new_sizes_compile_nothing(backend):
+    def solve(n):
+        shoc.fft512(np.ones((n, 512), np.complex64), backend=backend)
+        shoc.md5_search(SOME_DIGEST, n, n + 2, backend=backend)
+
+    solve(2)
+    with compilations() as found:
+        solve(5)
+    assert not found
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_fft512_in_pieces_and_threads(backend):
+    x = np.random.default_rng(2).standard_normal((7, 311, 512), "f")[::-1]
+    by_scipy = shoc.fft512(x, backend="cpu", variant="scipy")
+    assert abs(shoc.fft512(x, backend=backend) - by_scipy).max() < 5e-5
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_keys_on_both_sides_of_every_launch(backend, monkeypatch):
+    monkeypatch.setattr(cuda if backend == "cuda" else cpu, "keys_at_first", lambda: 16)
+    monkeypatch.setattr(solver, "LONGEST_STRIDE", 50)
+    for index in range(2**8):
+        assert shoc.md5_search(reference.digest(index, 8, 2), 8, 2, backend=backend) == index
+
+
+@pytest.mark.parametrize("space", [(7, 256), (12, 31), (39, 3), (55, 2)])
+def test_advancing_a_message_carries_from_word_to_word(space):
+    space = Space(*space)
+    start = space.values_per_byte ** (space.key_bytes - 1) - 5
+    advance, base = model.advancer(space.words), divisor(space.values_per_byte)
+    for keys in (0, 4, 5, model.LONGEST_STRIDE):
+        later = advance(model.message_of(start, space), keys, base)
+        assert later == model.message_of(start + keys, space)

@@ -17,7 +17,7 @@ from study.gpu.memory import wide_store
 from study.gpu.voting import alike, from_lane, rank, running_sum
 from study.gpu.warp import WARP
 
-SCAN_WARPS = 32
+SCAN_BINS, SCAN_SHARES = 8, 64  # a block of the scan, which shares the runs among its rows
 SAMPLES_IN_FLIGHT, ROWS_IN_FLIGHT = 4, 8  # that a lane loads before it uses any
 
 
@@ -51,11 +51,8 @@ def count(
     for b in range(lane, columns, WARP):
         tally[b] = 0
     cuda.syncwarp()
-    bins, stop, wrong = (
-        cuda.local.array(SAMPLES_IN_FLIGHT, int32),
-        min(start + run, source.samples),
-        False,
-    )
+    bins = cuda.local.array(SAMPLES_IN_FLIGHT, int32)
+    stop, wrong = min(start + run, source.samples), False
     for first in range(start + lane, stop, SAMPLES_IN_FLIGHT * WARP):
         for k in range(SAMPLES_IN_FLIGHT):
             i = min(first + k * WARP, stop - 1)
@@ -76,22 +73,26 @@ def count(
         earlier += from_lane(WARP - 1, total)
 
 
-@gpu.kernel(launch_bounds=WARP * SCAN_WARPS)
+@gpu.kernel(launch_bounds=SCAN_BINS * SCAN_SHARES)
 def scan(counts: Any, places: Any, runs: int, columns: int) -> None:
-    """A lane takes a bin, and a warp takes some of the runs."""
-    sums = cuda.shared.array((2, SCAN_WARPS, WARP), int32)
-    lane, warp, warps = cuda.threadIdx.x, cuda.threadIdx.y, cuda.blockDim.y
-    b = min(cuda.blockIdx.x * WARP + lane, columns - 1)
-    after, first, stop = min(b + 1, columns - 1), runs * warp // warps, runs * (warp + 1) // warps
+    """A thread takes a bin and some of the runs."""
+    sums = cuda.shared.array((2, SCAN_SHARES, SCAN_BINS), int32)
+    column, share, shares = cuda.threadIdx.x, cuda.threadIdx.y, cuda.blockDim.y
+    b = min(cuda.blockIdx.x * SCAN_BINS + column, columns - 1)
+    after, first, stop = (
+        min(b + 1, columns - 1),
+        runs * share // shares,
+        runs * (share + 1) // shares,
+    )
     before = through = 0
     for r in range(first, stop):
         before += counts[uint64(r * columns + b)]
         through += counts[uint64(r * columns + after)]
-    sums[0, warp, lane], sums[1, warp, lane] = before, through
-    cuda.syncthreads()  # every warp reads every other's sums
+    sums[0, share, column], sums[1, share, column] = before, through
+    cuda.syncthreads()  # every row of threads reads every other's sums
     at = 0
-    for other in range(warps):
-        at += sums[1 if other < warp else 0, other, lane]
+    for other in range(shares):
+        at += sums[1 if other < share else 0, other, column]
     own = cuda.local.array(ROWS_IN_FLIGHT, int32)
     for r in range(first, stop, ROWS_IN_FLIGHT):
         for k in range(ROWS_IN_FLIGHT):

@@ -1,16 +1,24 @@
-"""Some pixels of the image, held in a lane's registers while stamps are added to them.
+"""A square of the image, held in a warp's registers while stamps are added to it.
 
-A lane's pixels are ``pitch`` apart, down and across, with its neighbours' pixels in between. So a
-warp's loads and stores coalesce.
+The lanes lie over 4 × 8 pixels, and that pattern repeats. So loads and stores coalesce, and a
+narrow stamp keeps more lanes busy than it would on a row of 32.
 """
 
 from typing import Any
 
-from numba import uint32
+from numba import cuda, int32, int64, uint32
 
 from study import gpu
 from study.askap.model import multiply_add
 from study.gpu.memory import load2, wide_store
+
+PITCH = DOWN, ACROSS = 4, 8
+
+
+@gpu.inlined
+def in_warp(y: Any, x: Any) -> Any:
+    """A lane's first pixel, from the corner of the square."""
+    return int32(y + uint32(cuda.laneid) // ACROSS), int32(x + uint32(cuda.laneid) % ACROSS)
 
 
 @gpu.inlined
@@ -20,10 +28,9 @@ def covers(y: Any, x: Any, size: Any) -> Any:
 
 
 @gpu.inlined
-def touches(y: Any, x: Any, extent: Any, size: Any) -> Any:
-    """Whether the stamp meets a box whose corner is at (y, x) of it."""
-    down, across = uint32(y + extent[0] - 1), uint32(x + extent[1] - 1)
-    return (down < uint32(size + extent[0] - 1)) & (across < uint32(size + extent[1] - 1))
+def touches(y: Any, x: Any, side: int, size: Any) -> Any:
+    """Whether the stamp meets a square whose corner is at (y, x) of it."""
+    return covers(y + side - 1, x + side - 1, size + side - 1)
 
 
 @gpu.inlined
@@ -34,41 +41,46 @@ def clear(pixels: Any) -> None:
 
 
 @gpu.inlined
-def fetch(weights: Any, pitch: Any, table: Any, stamp: Any, y: Any, x: Any, size: Any) -> None:
-    """Load the stamp's points under a lane's pixels, the first of which is at (y, x) of it."""
+def fetch(weights: Any, table: Any, stamp: Any, point: Any, size: Any) -> None:
+    """Load the stamp's points under a lane's pixels, the first of which is at this point of it."""
+    y, x = point
     first = (stamp * size + y) * size + x
     for j in range(weights.shape[0]):
         for i in range(weights.shape[1]):
-            down, across = j * pitch[0], i * pitch[1]
-            weights[j, i, 0] = weights[j, i, 1] = 0
-            if covers(y + down, x + across, size):
-                at = 2 * (first + down * size + across)
+            if covers(y + j * DOWN, x + i * ACROSS, size):
+                at = 2 * (first + j * DOWN * size + i * ACROSS)
                 weights[j, i, 0], weights[j, i, 1] = load2(table, at)
 
 
 @gpu.inlined
-def accumulate(
-    pixels: Any, pitch: Any, weights: Any, value: Any, y: Any, x: Any, size: Any
-) -> None:
+def accumulate(pixels: Any, weights: Any, value: Any, point: Any, size: Any) -> None:
     for j in range(pixels.shape[0]):
         for i in range(pixels.shape[1]):
-            if covers(y + j * pitch[0], x + i * pitch[1], size):
+            if covers(point[0] + j * DOWN, point[1] + i * ACROSS, size):
                 pixels[j, i, 0], pixels[j, i, 1] = multiply_add(value, weights[j, i], pixels[j, i])
 
 
 @gpu.inlined
-def add_from(pixels: Any, pitch: Any, image: Any, shape: Any, y: int, x: int) -> None:
+def _on_image(shape: Any, point: Any, j: int, i: int) -> Any:
+    """Whether one of a lane's pixels is on the image, and its place there."""
+    y, x = point
+    inside = (int32(shape[0] - y) > j * DOWN) & (int32(shape[1] - x) > i * ACROSS)
+    return inside, 2 * (int64(y) * shape[1] + x + j * DOWN * shape[1] + i * ACROSS)
+
+
+@gpu.inlined
+def add_from(pixels: Any, image: Any, shape: Any, point: Any) -> None:
     for j in range(pixels.shape[0]):
-        for i in range(pixels.shape[1]):  # a pixel beyond the edge is never stored
-            row, col = min(y + j * pitch[0], shape[0] - 1), min(x + i * pitch[1], shape[1] - 1)
-            re, im = load2(image, 2 * (row * shape[1] + col))
+        for i in range(pixels.shape[1]):
+            inside, at = _on_image(shape, point, j, i)
+            re, im = load2(image, at if inside else 0)  # a pixel beyond the edge is never stored
             pixels[j, i, 0], pixels[j, i, 1] = pixels[j, i, 0] + re, pixels[j, i, 1] + im
 
 
 @gpu.inlined
-def store(pixels: Any, pitch: Any, image: Any, shape: Any, y: int, x: int) -> None:
+def store(pixels: Any, image: Any, shape: Any, point: Any) -> None:
     for j in range(pixels.shape[0]):
         for i in range(pixels.shape[1]):
-            row, col = y + j * pitch[0], x + i * pitch[1]
-            if row < shape[0] and col < shape[1]:
-                wide_store(image, 2 * (row * shape[1] + col), (pixels[j, i, 0], pixels[j, i, 1]))
+            inside, at = _on_image(shape, point, j, i)
+            if inside:
+                wide_store(image, at, (pixels[j, i, 0], pixels[j, i, 1]))

@@ -1,101 +1,150 @@
-"""Finds the samples that touch a tile, and keeps them in order.
+"""Finds the samples that touch a tile, its *hits*, and keeps them in order.
 
-The sort only brings together the samples whose corners are in one *cell*, which is several tiles
-large. A tile's *candidates* are those of the cells nearby, or all of them if there was no sort.
-Each warp of the tile's block tests a share, and notes its *hits* in shared memory.
+Each row of tiles, and each column, is a *band* with a bit for every sample. ``mark`` sets it if the
+sample's stamp touches the band. So a tile's hits are the bits that its two bands have in common,
+and one instruction tests 32 samples. Bands that are far apart may share their bits.
 """
 
 from typing import Any, NamedTuple
 
-from numba import cuda, int32, int64, uint32
+from numba import cuda, int32, int64, uint32, uint64
 
 from study import gpu
-from study.askap.kernels.pixels import touches
-from study.askap.kernels.samples import RECORD, Source, read
-from study.gpu.voting import ballot, rank
+from study.askap.kernels.samples import Source, audit, read
+from study.gpu.division import Divisor, quotient
+from study.gpu.memory import load4
+from study.gpu.voting import next_lane, running_sum
 from study.gpu.warp import WARP
 
+HEIGHT, WIDTH = 32, 64  # of a tile
 WARPS = 8  # in a block
-IN_FLIGHT = 4  # candidates that a lane loads before it tests any
+THREADS = WARPS * WARP
+GROUP_BITS = 7
+GROUP = 1 << GROUP_BITS  # samples whose marks a thread loads at once, as four words
+MOST_HITS = 1024  # that a block lists at a time
 
 
-class Cells(NamedTuple):
-    height: int  # in pixels, and enough that a tile's candidates are in two rows of cells
-    width: int
-    down: int
-    across: int
-    first: int  # the bin of the first cell, in this pass
+class Bands(NamedTuple):
+    """How the marks are laid out: those of the rows of tiles first. All are uint32."""
+
+    row_mask: Any  # band b has the marks of band b & mask
+    col_mask: Any
+    rows: Any  # that have marks of their own
+    total: Any
+    words: Any  # in a band
 
 
-@gpu.inlined
-def _cells_near(edge: int, extent: int, size: Any, side: int, count: int) -> Any:
-    first, last = uint32(max(edge - size + 1, 0)), uint32(edge + extent - 1)
-    return int64(first // uint32(side)), min(int64(last // uint32(side)), count - 1)
+class Strips(NamedTuple):
+    """If the samples are sorted into strips of the image, a tile need only look at a few."""
 
-
-@gpu.inlined
-def candidates(starts: Any, source: Source, cells: Cells, box: Any, size: Any) -> Any:
-    """Two ranges of the samples, for ``place_of``, and how many they hold."""
-    if source.step != RECORD:
-        return (int32(0), int32(source.samples), int32(0)), source.samples
-    (top, left), (height, width) = box
-    upper, lower = _cells_near(top, height, size, cells.height, cells.down)
-    west, east = _cells_near(left, width, size, cells.width, cells.across)
-    one, other = cells.first + upper * cells.across, cells.first + lower * cells.across
-    start, second = starts[one + west], starts[other + west]
-    length, more = starts[one + east + 1] - start, starts[other + east + 1] - second
-    total = length + more if lower > upper else length
-    return (start, int32(length), int32(second - length)), total
+    last: Any  # as an int32, which is negative if they are not
+    upright: bool  # whether they are columns, not rows
+    side: Divisor  # in pixels
 
 
 @gpu.inlined
-def place_of(candidate: Any, ranges: Any) -> Any:
-    start, length, offset = ranges
-    return int32(candidate + (start if int32(candidate) < length else offset))
+def _mark_bands(bits: Any, first: Any, mask: Any, edge: Any, size: Any, side: int) -> None:
+    for band in range(int32(uint32(edge) // side), int32(uint32(edge + size - 1) // side + 1)):
+        word = uint32((first + (band & mask)) * WARPS + cuda.threadIdx.x // WARP)
+        cuda.atomic.or_(bits, word, uint32(1 << cuda.laneid))
+
+
+@cuda.jit
+def mark(
+    rows: Any, cols: Any, stamps: Any, marks: Any, flags: Any, source: Source, size: Any, bands: Any
+) -> None:
+    """A block makes a few words of every band, and a thread takes a sample."""
+    words, bits = (rows, cols, stamps), cuda.shared.array(0, uint32)
+    row, col, _, _ = read(words, source, min(cuda.grid(1), source.samples - 1))
+    for word in range(cuda.threadIdx.x, int32(bands.total * WARPS), THREADS):
+        bits[word] = 0
+    cuda.syncthreads()
+    if cuda.grid(1) < source.samples:
+        _mark_bands(bits, 0, bands.row_mask, row, size, HEIGHT)
+        _mark_bands(bits, bands.rows, bands.col_mask, col, size, WIDTH)
+    cuda.syncthreads()
+    for word in range(cuda.threadIdx.x, int32(bands.total * WARPS), THREADS):
+        band, own = uint32(word) // WARPS, uint32(word) % WARPS
+        marks[uint64(band * bands.words + cuda.blockIdx.x * WARPS + own)] = bits[word]
+    audit(words, source, flags)
 
 
 @gpu.inlined
-def share_of(start: int, stop: int) -> Any:
-    """How many candidates each warp tests."""
-    return int32((stop - start + WARPS - 1) // WARPS)
+def candidates(corner: Any, size: Any, bands: Bands, strips: Strips, starts: Any, some: Any) -> Any:
+    """A tile's two bands, and the range of the samples to look at: ``some``, or else its strips."""
+    (top, left), (first, stop) = corner, some
+    if strips.last >= 0:
+        edge, side = (left, WIDTH) if strips.upright else (top, HEIGHT)
+        first = starts[quotient(max(int32(edge - size + 1), int32(0)), strips.side)]
+        stop = starts[min(quotient(edge + side - 1, strips.side), uint32(strips.last)) + uint32(1)]
+    down, across = uint32(top) // HEIGHT & bands.row_mask, uint32(left) // WIDTH & bands.col_mask
+    return uint32(down), uint32(bands.rows + across), first, stop
 
 
 @gpu.inlined
-def sift(lists: Any, where: Any, start: int, stop: int, box: Any, size: Any) -> Any:
-    """Note which of these candidates touch the box, as offsets from ``start``, and count them."""
-    (hits, counts), (words, source, ranges), ((top, left), extent) = lists, where, box
-    warp, share = uint32(cuda.threadIdx.x) >> 5, share_of(start, stop)
-    first, found = int32(warp * share), int32(0)
-    end, mine = int32(min(first + share, stop - start)), first
-    corners = cuda.local.array((IN_FLIGHT, 2), int32)
-    while first < end:
-        for k in range(IN_FLIGHT):
-            offset = min(int32(first + k * WARP + cuda.laneid), int32(end - 1))
-            sample = read(words, source, place_of(start + offset, ranges))
-            corners[k, 0], corners[k, 1] = sample[0], sample[1]
-        for k in range(IN_FLIGHT):
-            offset = int32(first + k * WARP + cuda.laneid)
-            hit = touches(top - corners[k, 0], left - corners[k, 1], extent, size) & (offset < end)
-            votes = ballot(hit)
-            if hit:
-                hits[uint32(mine + found + rank(votes))] = offset
-            found = int32(found + cuda.popc(votes))
-        first = int32(first + IN_FLIGHT * WARP)
-    if cuda.laneid == 0:
-        counts[warp] = found
-    cuda.syncthreads()  # every warp reads every other's hits
-    total = 0
+def _below(bit: Any) -> Any:
+    """A word whose lower bits are set."""
+    return uint32((int64(1) << min(max(int32(bit), int32(0)), int32(WARP))) - 1)
+
+
+@gpu.inlined
+def _load_group(bits: Any, marks: Any, bands: Bands, among: Any, group: Any) -> Any:
+    """Fill four words with the hits in a group of samples, and count them."""
+    down, across, first, stop = among
+    start, count = int32(uint32(group * GROUP)), int32(0)
+    if group <= (stop - 1) >> GROUP_BITS:
+        at = 4 * int64(group)
+        ours = load4(marks, int64(down) * bands.words + at)
+        theirs = load4(marks, int64(across) * bands.words + at)
+        for k in range(4):
+            bits[k] = ours[k] & theirs[k]
+        if start < first or int32(stop - start) < GROUP:
+            for k in range(4):
+                bits[k] &= _below(stop - start - k * WARP) ^ _below(first - start - k * WARP)
+        for k in range(4):
+            count = int32(count + cuda.popc(bits[k]))
+    return count
+
+
+@gpu.inlined
+def _block_sums(value: Any, sums: Any) -> Any:
+    """The sum over the threads before this one, and over all."""
+    through, warp = running_sum(value), int32(uint32(cuda.threadIdx.x) // WARP)
+    if cuda.laneid == WARP - 1:
+        sums[warp] = through
+    cuda.syncthreads()  # every warp reads every other's sum
+    before, total = int32(through - value), int32(0)
     for other in range(WARPS):
-        total += counts[other]
-    return int32(total)
+        before = int32(before + (sums[other] if other < warp else 0))
+        total = int32(total + sums[other])
+    return before, total
 
 
 @gpu.inlined
-def hit_number(n: Any, lists: Any, start: int, stop: int) -> Any:
-    """The candidate that was the block's nth hit."""
-    (hits, counts), at, before, share = lists, n, int32(0), share_of(start, stop)
-    for warp in range(1, WARPS):
-        before = int32(before + counts[warp - 1])
-        if n >= before:
-            at = int32(warp * share + n - before)
-    return start + hits[uint32(at)]
+def count_hits(marks: Any, bands: Bands, among: Any) -> Any:
+    bits, sums, count = cuda.local.array(4, uint32), cuda.shared.array(WARPS, int32), int32(0)
+    group = int32((among[2] >> GROUP_BITS) + cuda.threadIdx.x)
+    while group <= (among[3] - 1) >> GROUP_BITS:
+        count = int32(count + _load_group(bits, marks, bands, among, group))
+        group = int32(group + THREADS)
+    return _block_sums(count, sums)[1]
+
+
+@gpu.inlined
+def list_hits(hits: Any, marks: Any, bands: Bands, among: Any, start: Any, skip: Any) -> Any:
+    """Count the hits in a group for each thread, and list as many as fit, after the first few."""
+    bits, sums = cuda.local.array(4, uint32), cuda.shared.array(WARPS, int32)
+    group = int32(start + cuda.threadIdx.x)
+    own = _load_group(bits, marks, bands, among, group)
+    before, total = _block_sums(own, sums)  # its barrier also ends all reading of the last list
+    at = int32(before - skip)
+    if own and -own < at < MOST_HITS:
+        for k in range(4):
+            left = bits[k]
+            while left:
+                bit, left = next_lane(left)
+                if uint32(at) < MOST_HITS:
+                    hits[uint32(at)] = group * GROUP + k * WARP + bit
+                at = int32(at + 1)
+    cuda.syncthreads()  # every warp reads the whole list
+    return total

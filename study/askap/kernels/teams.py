@@ -1,6 +1,6 @@
 """Degridding with a team of threads for each sample: a few for a small stamp, or a whole block.
 
-Both the stamp and the image move through memory. Samples sorted by place find the image in a cache.
+Both the stamp and the image move through memory, but there is nothing to sort.
 """
 
 from typing import Any, NamedTuple
@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from numba import cuda, float32, int64, uint32
 
 from study import gpu
-from study.askap.kernels.samples import MISPLACED, RECORD, Source, misplaced, read
+from study.askap.kernels.samples import MISPLACED, Source, misplaced, read
 from study.askap.model import multiply_add
+from study.gpu.division import Divisor, quotient
 from study.gpu.memory import load2, wide_store
 from study.gpu.warp import ALL_LANES, WARP, warp_sum
 
@@ -17,10 +18,10 @@ MOST_THREADS, IN_FLIGHT = 1024, 4
 
 
 class Walk(NamedTuple):
-    """How a thread moves over the stamp, a team's points at a time. All are uint32."""
+    """How a thread moves over the stamp, a team's points at a time. Its numbers are uint32."""
 
     doublings: Any  # a team has 2 ** doublings threads
-    size: Any  # of a stamp
+    size: Divisor  # of a stamp
     width: Any  # of the image
     across: Any  # columns in a step
     stride: Any  # pixels in a step that does not pass the stamp's edge
@@ -29,9 +30,10 @@ class Walk(NamedTuple):
 @gpu.inlined
 def weigh(image: Any, corner: int, table: Any, stamp: int, point: Any, walk: Walk) -> Any:
     """The sum of pixel × weight over a thread's points."""
-    doublings, size, width, across, stride = walk
-    area, x = uint32(size * size), uint32(point % size)
-    pixel = uint32(corner + point // size * width + x)
+    (doublings, _, width, across, stride), size = walk, walk.size.value
+    y, area, first = quotient(point, walk.size), uint32(size * size), stamp * int64(size) * size
+    x = uint32(point - y * size)
+    pixel = uint32(corner + y * width + x)
     terms = cuda.local.array((IN_FLIGHT, 2, 2), image.dtype)
     terms[0, 0, 0] = 0
     total = terms[0, 0, 0], terms[0, 0, 0]
@@ -40,7 +42,7 @@ def weigh(image: Any, corner: int, table: Any, stamp: int, point: Any, walk: Wal
             terms[k, 0, 0] = terms[k, 0, 1] = terms[k, 1, 0] = terms[k, 1, 1] = 0
             if point < area:
                 terms[k, 0, 0], terms[k, 0, 1] = load2(image, 2 * int64(pixel))
-                terms[k, 1, 0], terms[k, 1, 1] = load2(table, 2 * (stamp * int64(area) + point))
+                terms[k, 1, 0], terms[k, 1, 1] = load2(table, 2 * (first + point))
             point, pixel, x = (
                 uint32(point + (1 << doublings)),
                 uint32(pixel + stride),
@@ -53,7 +55,7 @@ def weigh(image: Any, corner: int, table: Any, stamp: int, point: Any, walk: Wal
     return total
 
 
-@gpu.kernel(launch_bounds=MOST_THREADS)
+@gpu.kernel(launch_bounds=(MOST_THREADS, 1))
 def degrid_teams(
     image: Any,
     rows: Any,
@@ -69,9 +71,10 @@ def degrid_teams(
     thread = int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
     i, member = thread >> walk.doublings, uint32(thread & (team - 1))
     row, col, stamp, number = read(words, source, min(i, source.samples - 1))
-    if source.step != RECORD and misplaced(words, source, min(i, source.samples - 1)):
-        flags[MISPLACED] = 1
+    wrong = misplaced(words, source, min(i, source.samples - 1))
     re, im = weigh(image, row * int64(walk.width) + col, table, stamp, member, walk)
+    if wrong:
+        flags[MISPLACED] = 1
     for distance in (16, 8, 4, 2, 1):
         if distance < team:
             re += cuda.shfl_xor_sync(ALL_LANES, re, distance)

@@ -7,45 +7,48 @@ import numpy as np
 from study import gpu
 from study.askap.kernels import stamps, teams
 from study.askap.model import Sizes
-from study.askap.plans.sorting import FLAGS, Sort, digits, most_bins, pairs
+from study.askap.plans.sorting import FLAGS, Sort, digits, pairs, source_of
 from study.gpu import blocks_for
 from study.gpu.arrays import Array
+from study.gpu.division import divisor
 from study.gpu.mailbox import Mailbox
-from study.gpu.prepared import Prepared
+from study.gpu.prepared import Prepared, Slot
 from study.gpu.warp import WARP
 
-FEW_POINTS = 2 * 10**7  # sorting fewer costs more than it saves
-NARROWEST_HELD, FEWEST_SHARERS = 24, 2  # for a stamp to be worth holding in registers
-POINTS_A_THREAD, THREADS, THREADS_TO_FILL = 8, 256, 2048
-FINE = 0
+FEW_POINTS = 3 * 10**7  # sorting fewer costs more than it saves
+NARROWEST_HELD, FEWEST_SHARERS = 12, 4  # for a stamp to be worth holding in registers
+THREADS, THREADS_TO_FILL = 256, 2048
+FEWEST_POINTS, SOME_POINTS, MOST_POINTS = 4, 8, 64  # for each thread of a team
+
+
+def _slots(sizes: Sizes) -> list[Slot]:
+    """The image, the table and the values."""
+    return [pairs(n, sizes) for n in (sizes.pixels, sizes.stamps * sizes.size**2, sizes.samples)]
+
+
+def _team(sizes: Sizes) -> int:
+    """At most a warp, which needs no barrier, unless the stamps are large or the card idle."""
+    area, room = sizes.size**2, THREADS_TO_FILL * gpu.current_device().multiprocessors
+    busy = max(min(area // SOME_POINTS, WARP), min(area // MOST_POINTS, THREADS), 1)
+    idle = min(area // FEWEST_POINTS, room // (2 * sizes.samples), teams.MOST_THREADS)
+    return 1 << (max(busy, idle) - 1).bit_length()
 
 
 class ByTeams:
-    def __init__(self, sizes: Sizes, sorting: bool):
-        (row, col, _), size, width = sizes.last, sizes.size, sizes.shape[1]
-        side = FINE or 8
-        while not FINE and (row // side + 1) * (col // side + 1) > most_bins(sizes.samples):
-            side += side // 4
-        keys = digits(sizes, (1, 0), (side, col // side + 1), side) if sorting else []
-        self.sort = Sort(sizes, keys)
-        self.bytes = self.sort.bytes
-        room = THREADS_TO_FILL * gpu.current_device().multiprocessors // sizes.samples
-        team = min(max(size**2 // POINTS_A_THREAD, 1), max(room, THREADS), teams.MOST_THREADS)
-        doublings = (team - 1).bit_length()
-        team = 1 << doublings
-        down, across = divmod(team, size)
-        steps = doublings, size, width, across, (down * width + across) % 2**32
+    bytes = 0
+
+    def __init__(self, sizes: Sizes):
+        team, width, (image, table, values) = _team(sizes), sizes.shape[1], _slots(sizes)
+        (down, across), (source, words) = divmod(team, sizes.size), source_of(sizes, False)
+        steps = map(np.uint32, (width, across, (down * width + across) % 2**32))
+        walk = teams.Walk(np.uint32(team.bit_length() - 1), divisor(sizes.size), *steps)
         threads = team if team > WARP else THREADS
-        image, table, values = (
-            pairs(n, sizes) for n in (sizes.pixels, sizes.stamps * size**2, sizes.samples)
-        )
-        args = image, *self.sort.words, table, values, FLAGS, self.sort.source
-        blocks, walk = blocks_for(sizes.samples * team, threads), teams.Walk(*map(np.uint32, steps))
-        self.launch = Prepared(teams.degrid_teams, blocks, threads, *args, walk)
+        args = image, *words, table, values, FLAGS, source, walk
+        blocks = blocks_for(sizes.samples * team, threads)
+        self.launch = Prepared(teams.degrid_teams, blocks, threads, *args)
 
     def __call__(self, inputs: Sequence[Array], values: Array, mailbox: Mailbox) -> None:
-        image, *samples, table = inputs
-        self.launch(image, *self.sort(samples, mailbox.slot)[0], table, values, mailbox.slot)
+        self.launch(*inputs, values, mailbox.slot)
 
 
 def points_a_lane(area: int, itemsize: int) -> int:
@@ -56,29 +59,26 @@ def points_a_lane(area: int, itemsize: int) -> int:
 class ByStamps:
     def __init__(self, sizes: Sizes):
         device, area, width = gpu.current_device(), sizes.size**2, sizes.shape[1]
-        band = max(
-            sizes.size, device.l2 // 3 // (width * sizes.dtype.itemsize)
-        )  # stays in the cache
+        cached = device.l2 // 3 // (width * sizes.dtype.itemsize)  # rows of the image
+        band = max(sizes.size, cached)
         self.sort = Sort(sizes, digits(sizes, (1, 1), (band, sizes.stamps), width))
         self.bytes = self.sort.bytes
         points = points_a_lane(area, sizes.dtype.itemsize)
         warps = min(stamps.MOST_WARPS, blocks_for(area, WARP * points))
         batch = min(WARP, blocks_for(sizes.samples * warps, 32 * device.multiprocessors))
-        image, table, values = (
-            pairs(n, sizes) for n in (sizes.pixels, sizes.stamps * area, sizes.samples)
-        )
+        image, table, values = _slots(sizes)
         args = image, self.sort.words[0], table, values, np.uint32(width), np.uint32(sizes.size)
         shape = blocks_for(sizes.samples, batch), WARP * warps
         self.launch = Prepared(stamps.degrid_stamps(points), *shape, *args, batch)
 
     def __call__(self, inputs: Sequence[Array], values: Array, mailbox: Mailbox) -> None:
         image, *samples, table = inputs
-        (records, *_), _ = self.sort(samples, mailbox.slot)
+        (records, *_), _ = self.sort(samples, mailbox)
         self.launch(image, records, table, values)
 
 
 def plan(sizes: Sizes, variant: str | None) -> ByTeams | ByStamps:
-    sorting = variant == "sorted" or (variant is None and sizes.points >= FEW_POINTS)
-    if sorting and sizes.size >= NARROWEST_HELD and sizes.samples >= FEWEST_SHARERS * sizes.stamps:
+    shared = sizes.size >= NARROWEST_HELD and sizes.samples >= FEWEST_SHARERS * sizes.stamps
+    if variant == "sorted" or (variant is None and shared and sizes.points >= FEW_POINTS):
         return ByStamps(sizes)
-    return ByTeams(sizes, sorting)
+    return ByTeams(sizes)

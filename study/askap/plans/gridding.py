@@ -1,37 +1,32 @@
 """Gridding on the GPU: by patches if the job is small, and otherwise by tiles."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from study import gpu
-from study.askap.kernels import crowds, patches, tiles
-from study.askap.kernels.binning import Key
+from study.askap.kernels import crowds, patches, sifting, tiles
 from study.askap.kernels.samples import CROWDED
-from study.askap.kernels.sifting import WARPS, Cells
-from study.askap.kernels.tiles import Shape
+from study.askap.kernels.sifting import HEIGHT, THREADS, WIDTH
 from study.askap.model import Sizes
-from study.askap.plans.sorting import FLAGS, WORD, Sort, digits, most_bins, pairs, source_of
+from study.askap.plans import sorting
+from study.askap.plans.sorting import FLAGS, WORD, Sort, bytes_of, digits, most_bins, pairs
 from study.gpu import blocks_for
 from study.gpu.arrays import Array
+from study.gpu.division import divisor
 from study.gpu.mailbox import Mailbox, clear
 from study.gpu.prepared import Prepared, Slot
 from study.gpu.transfer import finish
 from study.gpu.warp import WARP
 
-# By the bytes in a pixel. Narrow stamps leave fewer lanes idle in a square part of a tile.
-WIDE = {8: Shape(32, 8, 3), 16: Shape(32, 4, 2)}
-SQUARE = {8: Shape(8, 4, 4), 16: Shape(8, 4, 2)}
-WIDEST_IN_SQUARES = 48
+RESIDENT = {8: 4, 16: 2}  # blocks of tiles on a multiprocessor, by the bytes in a pixel
+PATCH_SAMPLES, PATCH_WARPS = 2048, 128  # the most: in all, and for each multiprocessor
 MOST_PASSES, LEAST_POINTS = 16, 10**8  # in a pass
-L2_SHARE = 2 / 3
-PRESORT = True
-# It is quicker not to sort while there are this few samples, and looks for each multiprocessor.
-PATCH_SAMPLES, PATCH_PIXELS, PATCH_LOOKS = 4096, 1 << 19, 1 << 15
-TILE_SAMPLES, TILE_LOOKS = 1 << 14, 1 << 17
-SPAN = 4096  # of sorted candidates
-LEAST_VISITS, PARTS_A_MULTIPROCESSOR = 32, 12
-MERGE_THREADS = 256
+L2_SHARE = 0.5  # for a slice of the table
+MOST_LOOKS = 1 << 22  # of a tile at a sample, for each multiprocessor. More are worth a sort
+MOST_BANDS = 512  # with marks of their own, along an axis
+LEAST_VISITS, PARTS_A_MULTIPROCESSOR = 32, 16  # for crowded tiles
 
 
 def _slots(sizes: Sizes, words: Sequence[Slot]) -> tuple[Slot, ...]:
@@ -39,20 +34,21 @@ def _slots(sizes: Sizes, words: Sequence[Slot]) -> tuple[Slot, ...]:
     return pairs(sizes.samples, sizes), *words, pairs(sizes.stamps * sizes.size**2, sizes)
 
 
-def _boxes(shape: tuple[int, int], box: tuple[int, int]) -> int:
-    """How many boxes cover the image."""
-    return blocks_for(shape[0], box[0]) * blocks_for(shape[1], box[1])
+def _boxes(sizes: Sizes, height: int, width: int) -> tuple[int, int]:
+    """How many cover the image, down and across."""
+    return blocks_for(sizes.shape[0], height), blocks_for(sizes.shape[1], width)
 
 
 class ByPatches:
     bytes = 0
 
     def __init__(self, sizes: Sizes):
-        (source, words), blocks = source_of(sizes, False), _boxes(sizes.shape, 2 * (patches.SIDE,))
+        source, words = sorting.source_of(sizes, False)
+        grid = _boxes(sizes, patches.SIDE, patches.SIDE)[::-1]
         threads = WARP * min(blocks_for(sizes.samples, WARP), patches.MOST_WARPS)
         slots = *_slots(sizes, words), pairs(sizes.pixels, sizes), FLAGS
         rest = source, np.int32(sizes.size), sizes.shape
-        self.launch = Prepared(patches.grid_patches, blocks, threads, *slots, *rest)
+        self.launch = Prepared(patches.grid_patches, grid, threads, *slots, *rest)
 
     def __call__(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> None:
         self.launch(*inputs, image, mailbox.slot)
@@ -66,90 +62,106 @@ def count_passes(sizes: Sizes) -> int:
     return max(1, min(slices, affordable, MOST_PASSES))
 
 
-def _cells(sizes: Sizes, tile: tuple[int, int], most: int) -> Cells:
-    """The smallest cells of which no more than so many cover the corners of the stamps."""
-    height, width = tile[0] * blocks_for(sizes.size + tile[0] - 2, tile[0]), tile[1]
-    while True:
-        down, across = sizes.last[0] // height + 1, sizes.last[1] // width + 1
-        if down * across <= most:
-            return Cells(height, width, down, across, 0)
-        if across == 1 or (down > 1 and height <= width):
-            height += tile[0] * (1 + height // (4 * tile[0]))
-        else:
-            width += tile[1] * (1 + width // (4 * tile[1]))
+def _order(sizes: Sizes, variant: str | None) -> tuple[Sort, sifting.Strips, int]:
+    """How to sort the samples, if at all: into strips, or by stamp for so many passes."""
+    down, across = _boxes(sizes, HEIGHT, WIDTH)
+    no_strips, most = sifting.Strips(np.int32(-1), False, divisor(1)), most_bins(sizes.samples)
+    many = sizes.samples * down * across > MOST_LOOKS * gpu.current_device().multiprocessors
+    costly = many and down * across > sizes.size**2  # beside adding a sample's stamp
+    if variant != "unsorted" and not costly and (passes := count_passes(sizes)) > 1:
+        keys = digits(sizes, (blocks_for(sizes.stamps, most), 1), (1, 0), sizes.shape[1])
+        return Sort(sizes, keys), no_strips, passes
+    if variant == "unsorted" or not (variant or costly or max(down, across) > MOST_BANDS):
+        return Sort(sizes, []), no_strips, 1
+    upright = across > down
+    side = max(HEIGHT, blocks_for(sizes.last[upright] + 1, most))
+    keys = digits(sizes, (1, 0), (side, int(not upright)), side if upright else sizes.shape[1])
+    return (
+        Sort(sizes, keys),
+        sifting.Strips(np.int32(sizes.last[upright] // side), upright, divisor(side)),
+        1,
+    )
 
 
-def _keys(sizes: Sizes, cells: Cells, passes: int) -> list[Key]:
-    """By pass and cell. Within those a large table is walked in order, which the caches reward."""
-    each, bins = blocks_for(sizes.stamps, passes), cells.down * cells.across
-    keys = digits(sizes, (each, bins), (cells.height, cells.across), cells.width, passes * bins)
-    if passes > 1 and PRESORT:
-        alike = blocks_for(sizes.stamps, most_bins(sizes.samples))
-        return digits(sizes, (alike, 1), (1, 0), sizes.shape[1]) + keys
-    return keys
+def _bands(sizes: Sizes, strips: sifting.Strips) -> tuple[sifting.Bands, int]:
+    """The layout of the marks, and the most tiles for which one sample can be a hit."""
+    masks, counts, reach = [], [], 1
+    for upright, side in enumerate((HEIGHT, WIDTH)):
+        bands = near = blocks_for(sizes.shape[upright], side)  # that may be told apart
+        if strips.last >= 0 and strips.upright == upright:
+            near = min(bands, (sizes.size + int(strips.side.value)) // side + 3)
+        period = min(1 << (near - 1).bit_length(), MOST_BANDS)
+        echoes = 1 if near <= period else 2 * near // period + 1
+        reach *= min(bands, echoes * (blocks_for(sizes.size - 1, side) + 1))
+        masks.append(period - 1)
+        counts.append(min(bands, period))
+    words = sifting.WARPS * blocks_for(sizes.samples, THREADS)
+    return sifting.Bands(*map(np.uint32, (*masks, counts[0], sum(counts), words))), reach
 
 
-def _loads(sizes: Sizes, shape: Shape, cell: tuple[int, int]) -> list[crowds.Load]:
-    """What makes a part of a crowded tile: in hits, and in candidates."""
-    (tile, part), size = (shape.tile, shape.part), sizes.size
-    visited = np.prod([(size + p - 1) / (size + t - 1) for p, t in zip(part, tile, strict=True)])
-    least, loads = int(LEAST_VISITS / visited**0.5), []
-    for box in ((1, 1), cell):
-        reach = 1
-        for side, step, whole in zip(box, tile, sizes.shape, strict=True):
-            reach *= min(blocks_for(side + size - 2, step) + 1, blocks_for(whole, step))
-        parts = PARTS_A_MULTIPROCESSOR * gpu.current_device().multiprocessors
-        loads.append(crowds.Load(least, reach, min(parts, sizes.samples * reach // least + 1)))
-    return loads
+def _parts(sizes: Sizes, hits: int) -> tuple[int, int]:
+    """The hits that make a part of a crowded tile, and the most parts that so many can make."""
+    visits = (
+        (sizes.size + tiles.SIDE - 1) ** 2 / (sizes.size + HEIGHT - 1) / (sizes.size + WIDTH - 1)
+    )
+    most = PARTS_A_MULTIPROCESSOR * gpu.current_device().multiprocessors
+    part = min(max(int(LEAST_VISITS / visits**0.5), blocks_for(hits, most)), 2**31)
+    return part, hits // part + 1
 
 
 class ByTiles:
-    def __init__(self, sizes: Sizes, shape: Shape, sorting: bool):
-        passes, blocks = count_passes(sizes) if sorting else 1, _boxes(sizes.shape, shape.tile)
-        cells = _cells(sizes, shape.tile, most_bins(sizes.samples) // passes if sorting else 1)
-        self.sort = Sort(sizes, _keys(sizes, cells, passes) if sorting else [])
-        span = SPAN if sorting else min(WARPS * blocks_for(sizes.samples, WARPS), TILE_SAMPLES)
-        hits, candidates = _loads(sizes, shape, (cells.height, cells.width))
-        parts = hits.parts + (candidates.parts if sizes.samples > span else 0)
-        image = pairs(sizes.pixels, sizes)
-        self.spares = pairs(parts * shape.tile[0] * shape.tile[1], sizes)
-        self.queue, bins = Slot(4 * parts, WORD), cells.down * cells.across
-        self.bytes = self.sort.bytes + self.spares.size * self.spares.dtype.itemsize
+    def __init__(self, sizes: Sizes, variant: str | None):
+        self.sort, strips, passes = _order(sizes, variant)
+        (bands, reach), (down, across) = _bands(sizes, strips), _boxes(sizes, HEIGHT, WIDTH)
+        part, parts = _parts(sizes, reach * blocks_for(sizes.samples, passes))
+        image, spares = pairs(sizes.pixels, sizes), pairs(parts * crowds.AREA, sizes)
+        marks = Slot(int(bands.total) * int(bands.words), np.dtype(np.uint32))
+        starts, queue = Slot(int(strips.last) + 2, WORD), Slot(4 * parts, WORD)
+        self.marks, self.queue, self.spares = map(bytes_of, (marks, queue, spares))
+        self.bytes = self.sort.bytes + self.marks + self.spares
+
+        source, size, shape = (
+            self.sort.source,
+            np.int32(sizes.size),
+            blocks_for(sizes.samples, THREADS),
+        )
+        args: tuple[Any, ...] = *self.sort.words, marks, FLAGS, source, size, bands
+        shared = int(bands.total) * sifting.WARPS * WORD.itemsize
+        self.mark = Prepared(sifting.mark, shape, THREADS, *args, shared=shared)
 
         def prepared(done: int, helping: bool) -> Prepared:
-            grid, target = (parts, self.spares) if helping else (blocks, image)
-            slots = *_slots(sizes, self.sort.words), target, FLAGS, Slot(passes * bins + 1, WORD)
-            where = self.sort.source, np.int32(sizes.size), sizes.shape
-            division = cells._replace(first=done * bins), span, hits, candidates
-            job = tiles.Job(*where, *division, done > 0 and not helping, helping)
-            args = *slots, self.queue, FLAGS, job
-            return Prepared(tiles.grid_tiles(shape), grid, WARP * WARPS, *args, shared=2 * span)
+            blocks, target = (parts, spares) if helping else (down * across, image)
+            slots = *_slots(sizes, self.sort.words), target, FLAGS, starts, marks, queue, FLAGS
+            some = tuple(np.int32(sizes.samples * k // passes) for k in (done, done + 1))
+            where = source, size, sizes.shape, divisor(across), bands, strips, some
+            job = tiles.Job(*where, divisor(part), done > 0 and not helping, helping)
+            kernel = tiles.grid_tiles(RESIDENT[sizes.dtype.itemsize])
+            return Prepared(kernel, blocks, THREADS, *slots, job)
 
         self.passes = [(prepared(done, False), prepared(done, True)) for done in range(passes)]
-        args = image, self.spares, self.queue, FLAGS, sizes.shape, shape.tile
-        self.merge = Prepared(crowds.merge, parts, MERGE_THREADS, *args)
+        args = image, spares, queue, FLAGS, sizes.shape, divisor(across)
+        self.merge = Prepared(crowds.merge, parts, THREADS, *args)
 
     def __call__(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> None:
-        (values, *samples, table), flags, empty = inputs, mailbox.slot, gpu.xp().empty
-        words, starts = self.sort(samples, flags)
-        queue, queued = empty(*self.queue), mailbox.note
+        (values, *samples, table), flags, queued = inputs, mailbox.slot, mailbox.note
+        words, starts = self.sort(samples, mailbox)
+        self.mark(*words, marks := mailbox.scratch("marks", self.marks), flags)
+        queue = mailbox.scratch("queue", self.queue)
+        rest = flags, starts, marks, queue, queued
         for grid, help_out in self.passes:
-            grid(values, *words, table, image, flags, starts, queue, queued)
+            grid(values, *words, table, image, *rest)
             finish()
             if mailbox.told[CROWDED]:
-                spares, mailbox.told[CROWDED] = empty(*self.spares), 0
-                help_out(values, *words, table, spares, flags, starts, queue, queued)
+                spares, mailbox.told[CROWDED] = mailbox.scratch("spares", self.spares), 0
+                help_out(values, *words, table, spares, *rest)
                 self.merge(image, spares, queue, queued)
                 clear(queued)
 
 
 def plan(sizes: Sizes, variant: str | None) -> ByPatches | ByTiles:
-    share = sizes.samples / gpu.current_device().multiprocessors
-    looks = share * _boxes(sizes.shape, 2 * (patches.SIDE,))
-    small = sizes.samples <= PATCH_SAMPLES and sizes.pixels <= PATCH_PIXELS and looks <= PATCH_LOOKS
-    if small and variant != "sorted":
+    down, across = _boxes(sizes, patches.SIDE, patches.SIDE)
+    warps = down * across * blocks_for(sizes.samples, WARP)
+    small = warps <= min(PATCH_WARPS * gpu.current_device().multiprocessors, 2**16 - 1)
+    if variant != "sorted" and small and sizes.samples <= PATCH_SAMPLES:
         return ByPatches(sizes)
-    narrow = sizes.size <= WIDEST_IN_SQUARES and 4 * sizes.points > sizes.pixels
-    shape = (SQUARE if narrow else WIDE)[sizes.dtype.itemsize]
-    few = sizes.samples <= TILE_SAMPLES and share * _boxes(sizes.shape, shape.tile) <= TILE_LOOKS
-    return ByTiles(sizes, shape, variant == "sorted" or (variant is None and not few))
+    return ByTiles(sizes, variant)

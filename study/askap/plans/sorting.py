@@ -1,5 +1,6 @@
 """The launches of the sort, and how kernels are given the samples before and after it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,13 +8,13 @@ import numpy as np
 
 from study import gpu
 from study.askap.kernels import binning
-from study.askap.kernels.binning import Key
+from study.askap.kernels.binning import SCAN_BINS, SCAN_SHARES, Key
 from study.askap.kernels.samples import RECORD, Source
 from study.askap.model import Sizes
 from study.gpu import blocks_for
 from study.gpu.arrays import Array
 from study.gpu.division import divisor
-from study.gpu.mailbox import WORDS
+from study.gpu.mailbox import WORDS, Mailbox
 from study.gpu.prepared import Prepared, Slot
 from study.gpu.warp import WARP
 
@@ -25,6 +26,10 @@ SHORTEST_RUN, RUNS_A_MULTIPROCESSOR = 128, 16
 def pairs(count: int, sizes: Sizes) -> Slot:
     """Complex values, as the kernels see them."""
     return Slot(2 * count, np.dtype(sizes.dtype.char.lower()))
+
+
+def bytes_of(slot: Slot) -> int:
+    return slot.size * slot.dtype.itemsize
 
 
 def source_of(sizes: Sizes, is_sorted: bool) -> tuple[Source, tuple[Slot, ...]]:
@@ -39,16 +44,13 @@ def most_bins(samples: int) -> int:
     return min(max(FEWEST_BINS, samples // 2048), MOST_BINS)
 
 
-def digits(
-    sizes: Sizes, stamps: Sequence[int], rows: Sequence[int], width: int, values: int = 0
-) -> list[Key]:
+def digits(sizes: Sizes, stamps: Sequence[int], rows: Sequence[int], width: int) -> list[Key]:
     """Keys that sort by a number, in as few rounds as can be, lowest digit first.
 
-    ``stamps`` and ``rows`` are how many count as one and their weight, as in ``Key``. The number
-    has so many ``values``, or else as many as the samples could give it.
+    ``stamps`` and ``rows`` are how many count as one and their weight, as in ``Key``.
     """
     row, col, stamp = sizes.last
-    values = values or stamp // stamps[0] * stamps[1] + row // rows[0] * rows[1] + col // width + 1
+    values = stamp // stamps[0] * stamps[1] + row // rows[0] * rows[1] + col // width + 1
     most = most_bins(sizes.samples)
     base = values if values <= most else min(int(values**0.5) + 1, most)
     units = [1] if values <= most else [1, base]
@@ -61,23 +63,26 @@ class Round:
 
     def __init__(self, sizes: Sizes, key: Key, is_sorted: bool):
         most_runs = RUNS_A_MULTIPROCESSOR * gpu.current_device().multiprocessors
-        run = SHORTEST_RUN * blocks_for(sizes.samples, SHORTEST_RUN * most_runs)
+        even = math.isqrt(sizes.samples // 4)  # walking a run takes about as long as the scan
+        run = SHORTEST_RUN * blocks_for(
+            max(even, blocks_for(sizes.samples, most_runs)), SHORTEST_RUN
+        )
         runs, columns = blocks_for(sizes.samples, run), int(key.bins.value) + 1
         (source, words), shared = source_of(sizes, is_sorted), WORD.itemsize * columns
         table, records = Slot(runs * columns, WORD), Slot(RECORD * sizes.samples, WORD)
-        self.table, self.records, rest = table.size, records.size, (source, key, run)
+        self.table, self.records = bytes_of(table), bytes_of(records)
+        self.purpose, rest = "more records" if is_sorted else "records", (source, key, run)
         self.count = Prepared(binning.count, runs, WARP, *words, table, FLAGS, *rest, shared=shared)
-        shape = blocks_for(columns, WARP), (WARP, min(runs, binning.SCAN_WARPS))
+        shape = blocks_for(columns, SCAN_BINS), (SCAN_BINS, min(runs, SCAN_SHARES))
         self.scan = Prepared(binning.scan, *shape, table, table, runs, columns)
         self.place = Prepared(
             binning.place, runs, WARP, *words, table, records, *rest, shared=shared
         )
 
-    def __call__(self, samples: Sequence[Array], flags: Array) -> tuple[Array, Array]:
-        empty = gpu.xp().empty
-        self.count(*samples, counts := empty(self.table, WORD), flags)
-        self.scan(counts, places := empty(self.table, WORD))
-        self.place(*samples, places, records := empty(self.records, WORD))
+    def __call__(self, samples: Sequence[Array], mailbox: Mailbox) -> tuple[Array, Array]:
+        self.count(*samples, counts := mailbox.scratch("counts", self.table), mailbox.slot)
+        self.scan(counts, places := mailbox.scratch("places", self.table))
+        self.place(*samples, places, records := mailbox.scratch(self.purpose, self.records))
         return records, places
 
 
@@ -87,12 +92,12 @@ class Sort:
     def __init__(self, sizes: Sizes, keys: Sequence[Key]):
         self.rounds = [Round(sizes, key, done > 0) for done, key in enumerate(keys)]
         self.source, self.words = source_of(sizes, bool(keys))
-        self.bytes = WORD.itemsize * sum(each.records + 2 * each.table for each in self.rounds)
+        self.bytes = sum(each.records + 2 * each.table for each in self.rounds)
 
-    def __call__(self, samples: Sequence[Array], flags: Array) -> tuple[Sequence[Array], Any]:
+    def __call__(self, samples: Sequence[Array], mailbox: Mailbox) -> tuple[Sequence[Array], Any]:
         """The arrays for ``words``, and the start of each of the last key's bins."""
-        starts = flags  # with no bins, any array will do
+        starts = mailbox.slot  # with no bins, any array will do
         for each in self.rounds:
-            records, starts = each(samples, flags)
+            records, starts = each(samples, mailbox)
             samples = records, records, records
         return samples, starts
