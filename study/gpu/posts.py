@@ -62,12 +62,17 @@ def _reader(order: str) -> Callable[..., Any]:
         address = _address(context, builder, kinds, values)
         loaded = builder.asm(prototype, code, "=l,=r,=r,l,~{memory}", [address], True)
         bits, *words = (builder.extract_value(loaded, k) for k in range(3))
+        if kinds[2].bitwidth == 32:  # the high word is zero, but using it keeps the load whole
+            bits = builder.or_(bits, builder.lshr(bits, HALF(32)))
         value = builder.bitcast(builder.trunc(bits, ir.IntType(kinds[2].bitwidth)), values[2].type)
         return context.make_tuple(builder, result(*kinds), [value, *words])
 
     @compiled_as(result, emit)
     def read(board: Any, index: Any, like: Any) -> Any:
-        """The post's value, as a real of the type of ``like``, its number and its stamp."""
+        """The post's value, as a real of the type of ``like``, its number and its stamp.
+
+        Use all three. The assembler may split a load with unused words, and mix two posts.
+        """
         time.sleep(3e-4)  # a simulated thread that spins would starve the one it waits for
         with _indivisible:
             value, words = board[2 * index], int(board[2 * index + 1])
