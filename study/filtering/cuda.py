@@ -1,231 +1,152 @@
-"""The GPU back end: turns a filter and a shape into a list of launches."""
+"""The GPU back end: picks the kernels that suit a filter and a shape, and keeps that plan."""
 
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
+from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 from study import gpu
-from study.filtering.kernels import columns, pieces, registers, sliding
-from study.filtering.kernels.runs import CHUNK
-from study.filtering.kernels.spans import Line
-from study.filtering.model import (
-    ROUND_REACH,
-    WRAP,
-    Ends,
-    Filter,
-    Launch,
-    Shape,
-    around,
-    chain,
-    extension,
-)
+from study.filtering import launches
+from study.filtering.kernels import pieces, registers
+from study.filtering.kernels.pieces import Cuts
+from study.filtering.launches import LEAST_REACH, SLAB
+from study.filtering.model import ROUND_REACH, WRAP, Filter, Launch, Rounds, Shape, around, chain
 from study.gpu import Device, blocks_for, transfer
 from study.gpu.arrays import Array
 from study.gpu.device import LIMITS
-from study.gpu.jit import Kernel
-from study.gpu.prepared import Prepared, Slot
 from study.gpu.warp import WARP
 
 VARIANTS = ("folded", "registers", "tiled")
 FOLDED_TAPS = 9  # longer weights that can be folded gain too little in registers to compile for
-LEAST_REACH = 32  # with less to do than this, short runs keep up with memory
-# Values for each multiprocessor. With fewer, shorter runs keep more of it busy.
-LEAST_TO_FUSE, LEAST_FOR_LONG_RUNS, LEAST_TO_UNFOLD = 2000, 8000, 16_000
-SLAB = 2048  # the most taps in one launch; longer weights add up their slabs' results
+# Values for each multiprocessor: to fill it with warps' spans, and to outlast a second launch.
+SOME_VALUES, MANY_VALUES = 2000, 16_000
 COLUMN_STAGES = 4  # with more stages than this, it is cheaper to make the axis contiguous
 FEW_COLUMNS = 12  # fewer are interleaved in a tile, since loads down them would coalesce badly
 INTERLEAVED_REACH = 600  # a round's reach times its columns
-PIECE_THREADS = 256
-SHORT_ROW = 64
+SHORT_COLUMN, SHORT_ROW, LONG_ROW = 24, 128, 8000
 # In multiply-adds of the other kernels: a tap on a piece, and finding a place near a row's end.
 PIECE_TAP_COST, PLACE_COST = 6, 70
-NEAR = 400  # places at each end of a row that have that cost
+# And what a multiprocessor could do in the time of a launch, and of a stage's waits.
+LAUNCH_COST, STAGE_COST = 1_200_000, 50_000
 
 
 def suits_registers(f: Filter, values: int, device: Device) -> bool:
     """Whether arithmetic dominates, and the weights are short or cannot be folded to long ones."""
     taps, each = len(f.weights), values / device.multiprocessors
     if f.foldable < 4:
-        return 1 < taps <= registers.MOST_TAPS and f.passes > 2 and each >= LEAST_TO_FUSE
-    return f.scalable and taps <= FOLDED_TAPS and f.reach >= LEAST_REACH and each >= LEAST_TO_UNFOLD
+        return 1 < taps <= registers.MOST_TAPS and f.passes > 2 and each >= SOME_VALUES
+    return f.scalable and taps <= FOLDED_TAPS and f.reach >= LEAST_REACH and each >= MANY_VALUES
 
 
 def _piece_cost(r: Filter, length: int) -> int:
     return length * PIECE_TAP_COST * len(r.weights) * r.passes
 
 
-def suits_pieces(f: Filter, n: int) -> bool:
+def suits_whole_rows(f: Filter, n: int, inner: int) -> bool:
     """Whether rows are so short that their extensions and ends would be most of the work."""
-    r = f.rounds()[0][0]
-    otherwise = max(n + r.reach, WARP) * (r.reach + PLACE_COST * (n <= SHORT_ROW))
+    r, short = f.rounds()[0][0], n <= (SHORT_ROW if inner < FEW_COLUMNS else SHORT_COLUMN)
+    otherwise = max(n + r.reach, WARP) * (r.reach + PLACE_COST * short)
     otherwise += 0 if r.keeps_extension else 2 * _piece_cost(r, r.ends(n).length)
     return n <= pieces.MOST_THREADS and len(f.weights) <= SLAB and _piece_cost(r, n) < otherwise
 
 
+def brief_cuts(r: Filter, shape: Shape, device: Device) -> Cuts | None:
+    """Pieces that cover each row, if those take less time than the waits that they spare."""
+    (outer, n, inner), (before, after) = shape, r.halo
+    if r.passes == 1 or r.mode == WRAP:
+        return None
+    length = min(n, max(2 * (before + after), 4 * WARP))
+    stride = length - before - after if length < n else n
+    count, depth = 1 + blocks_for(n - length, stride), pieces.CELL_BYTES // r.dtype.itemsize
+    turns = blocks_for(blocks_for(outer * inner, depth) * count, device.multiprocessors)
+    spared = LAUNCH_COST * (not r.keeps_extension) + STAGE_COST * (r.passes // r.foldable)
+    cheap = 4 * turns * (_piece_cost(r, length) + 2 * PLACE_COST * length) < spared
+    return Cuts(count, length, stride, before, length - after) if cheap else None
+
+
 def suits_joining(r: Filter, shape: Shape, device: Device) -> bool:
     """Whether to filter the rows as one, and then redo their ends, instead of extending each."""
-    outer, n, inner = shape
+    _, n, inner = shape
     if not r.keeps_extension:
         return True
-    cheap = 2 * _piece_cost(r, r.ends(n).length) * inner < min(n, NEAR) * PLACE_COST
-    many = outer > device.multiprocessors and math.prod(shape) >= LEAST_TO_UNFOLD * device.multiprocessors
-    return cheap and many and n * inner < 10 * NEAR and r.mode != WRAP
+    cheap = 2 * _piece_cost(r, r.ends(n).length) < n * PLACE_COST and n * inner < LONG_ROW
+    return cheap and math.prod(shape) >= MANY_VALUES * device.multiprocessors and r.mode != WRAP
 
 
-def _padded(weights: np.ndarray) -> np.ndarray:
-    """Kernels read whole chunks of weights, though they use only the true ones."""
-    return np.pad(weights, (0, -len(weights) % CHUNK))
-
-
-def _launch(kernel: Kernel, f: Filter, shape: Shape, where: tuple[Any, ...], *args: Any) -> Launch:
-    """``where`` is the grid, the block, and the number of values in shared memory."""
-    flat, (grid, block, shared) = Slot(math.prod(shape), f.dtype), where
-    return Prepared(kernel, grid, block, flat, flat, *args, shared=shared * f.dtype.itemsize)
-
-
-def _line(f: Filter, shape: Shape, reach: int, left: int) -> tuple[Line, int]:
-    """The rows laid end to end, and how many places on that line yield results."""
-    rows, n, inner = shape
-    pitch = max((n + reach) * inner, WARP)
-    line = Line(rows, n * inner, pitch, left * inner, n, inner, f.mode, f.cval)
-    return line, (rows - 1) * pitch + line.n
-
-
-def _slide(
-    f: Filter, shape: Shape, device: Device, stages: list[np.ndarray], skipped: int = 0
-) -> Launch:
-    """Run the stages in one launch. ``skipped`` taps of long weights were in earlier slabs."""
-    usual, last, inner, itemsize = stages[0], stages[-1], shape[2], f.dtype.itemsize
-    reach = sum(len(each) - 1 for each in stages)
-    line, places = _line(f, shape, reach, f.left * f.passes - skipped)
-    each = places / device.multiprocessors
-    busy = reach >= LEAST_REACH and each >= LEAST_FOR_LONG_RUNS
-    run = (sliding.LONG_RUN_BYTES if busy else sliding.SHORT_RUN_BYTES) // itemsize
-    run = run if inner == 1 else sliding.INTERLEAVED_RUN
-    # Reading on past the tile saves arithmetic, but makes a block wait for memory twice.
-    extra = (len(usual) - 1) * inner if len(usual) * inner > WARP else 0
-    stale = reach * inner - extra
-    # Small blocks overlap their waits best. Large ones waste less, if there is work for them all.
-    wanted = min(25 * max(stale + run * (inner - 1), WARP), max(4 * stale, each))
-    threads = WARP
-    while (threads * run < wanted or 8 * threads < extra) and threads < sliding.MOST_THREADS:
-        threads *= 2
-    useful = (threads // inner * inner * run - stale) // WARP * WARP  # stores start on a cache line
-    weights = gpu.to_device(np.concatenate([_padded(usual), _padded(last)]))
-    layout = sliding.Stages(len(stages), len(usual), len(last), len(_padded(usual)))
-    where = (blocks_for(places, useful), threads, threads * run + layout.last_start * inner)
-    args = (line, weights, layout, useful, extra, skipped > 0)
-    return _launch(sliding.sliding(itemsize, run, inner > 1), f, shape, where, *args)
-
-
-def _in_tiles(f: Filter, shape: Shape, device: Device, folded: bool) -> list[Launch]:
-    stages, slab = f.stages(folded), SLAB // shape[2]
-    if len(stages[0]) <= slab:
-        return [_slide(f, shape, device, stages)]
-    (weights,) = stages
-    starts = range(0, len(weights), slab)
-    return [_slide(f, shape, device, [weights[k : k + slab]], k) for k in starts]
-
-
-def _span(f: Filter) -> int:
-    """The values that a warp holds in its registers."""
-    return WARP * registers.run_bytes(len(f.weights)) // f.dtype.itemsize
-
-
-def _in_registers(f: Filter, shape: Shape, folded: bool) -> list[Launch]:
-    line, places = _line(f, shape, f.reach, f.left * f.passes)
-    useful, scaled = (_span(f) - f.reach) // 8 * 8, folded and f.scalable
-    kernel = registers.registers(f.dtype.itemsize, len(f.weights), scaled)
-    where = (blocks_for(places, useful), WARP, _span(f))
-    return [_launch(kernel, f, shape, where, line, f.scaling(scaled), f.passes, useful)]
-
-
-def _down_columns(f: Filter, shape: Shape) -> list[Launch]:
-    (outer, n, inner), (weights,), left = shape, f.stages(folded=True), f.left * f.passes
-    blocks = blocks_for(outer * blocks_for(n, columns.RUN) * inner, columns.THREADS)
-    after = extension(n, f.mode, n, n + len(weights) + columns.WINDOW)
-    edge = (n, inner, left, gpu.to_device(extension(n, f.mode, -left, 0) + after, np.int64), f.cval)
-    args = (edge, gpu.to_device(_padded(weights)), len(weights))
-    where = (blocks, columns.THREADS, 0)
-    return [_launch(columns.columns(f.dtype.itemsize), f, shape, where, *args)]
-
-
-def _in_pieces(f: Filter, shape: Shape, ends: Ends) -> Launch:
-    (outer, n, inner), depth = shape, pieces.CELL_BYTES // f.dtype.itemsize
-    slots = max(1, min(PIECE_THREADS // ends.length, blocks_for(outer * inner, depth)))
-    steps = (depth * (ends.length + 1), depth) if inner == 1 else (depth, depth * slots)
-    layout = pieces.Cells(slots, *steps, depth * slots * (ends.length + 1))
-    read = extension(ends.length, f.mode, -f.left, ends.length + len(f.weights) - 1 - f.left)
-    cells = np.array(read) % (ends.length + 1) * layout.step
-    tables = gpu.to_device(cells.astype(np.int32)), gpu.to_device(f.weights.astype(f.dtype))
-    grid = (blocks_for(outer * inner, depth * slots), bool(ends.head) + bool(ends.tail))
-    where, kernel = (grid, slots * ends.length, 2 * layout.size), pieces.pieces(f.dtype.itemsize)
-    return _launch(kernel, f, shape, where, (n, inner, f.cval), ends, layout, *tables, f.passes)
-
-
-def _rounds(f: Filter, shape: Shape, variant: str | None) -> list[tuple[list[Launch], int]] | None:
-    """Each round's launches and repeats, or None if the axis has to be made contiguous first."""
+def _rounds(f: Filter, shape: Shape, variant: str | None) -> Rounds | None:
+    """The launches, or None if the axis has to be made contiguous first."""
     (outer, n, inner), device = shape, gpu.current_device()
     reach, folded = ROUND_REACH, variant in (None, "folded")
     main: Callable[[Filter, Shape], list[Launch]]
-    if folded and suits_pieces(f, n):
-        return [([_in_pieces(f, shape, Ends(n, n, 0))], 1)]
-    if inner >= FEW_COLUMNS:
+    if folded and suits_whole_rows(f, n, inner):
+        return [([launches.in_pieces(f, shape, Cuts(1, n, n, 0, n))], 1)]
+    if folded and all(brief_cuts(r, shape, device) for r, _ in f.rounds()):
+        cut = [(r, brief_cuts(r, shape, device), repeats) for r, repeats in f.rounds()]
+        return [([launches.in_pieces(r, shape, cuts)], repeats) for r, cuts, repeats in cut if cuts]
+    if inner >= FEW_COLUMNS or inner > 1 and variant == "registers":
         reach = min(reach, f.foldable * (len(f.weights) - 1))
         stages = sum(repeats for _, repeats in f.rounds(reach))
         if not folded or stages > COLUMN_STAGES or f.reach >= SLAB:
             return None
-        main = _down_columns
+        main = launches.down_columns
     elif variant == "registers" or folded and inner == 1 and suits_registers(f, outer * n, device):
-        if inner > 1:
-            return None
-        main, reach = partial(_in_registers, folded=folded), _span(f) // registers.REACH_SHARE
+        main = partial(launches.in_registers, folded=folded)
+        reach = launches.span(f) // registers.REACH_SHARE
     else:
-        main = partial(_in_tiles, device=device, folded=folded)
+        main = partial(launches.in_tiles, device=device, folded=folded)
         reach = min(reach, INTERLEAVED_REACH // inner)
 
-    def launches(r: Filter) -> list[Launch]:
-        ends, joined = r.ends(n), suits_joining(r, shape, device)
-        if not (joined and r.reach):
+    def of_round(r: Filter) -> list[Launch]:
+        if not (r.reach and suits_joining(r, shape, device)):
             return main(r, shape)
-        middle = main(r, (1, outer * n, inner)) if ends.head + ends.tail < n else []
-        return [*middle, _in_pieces(r, shape, ends)]
+        length, head, tail = r.ends(n)
+        middle = main(r, (1, outer * n, inner)) if head + tail < n else []
+        return [*middle, launches.in_pieces(r, shape, Cuts(2, length, n, length - tail, head))]
 
-    return [(launches(r), repeats) for r, repeats in f.rounds(reach)]
+    return [(of_round(r), repeats) for r, repeats in f.rounds(reach)]
+
+
+def _allocator(nbytes: int) -> Callable[[], Any]:
+    """Makes memory that a launch can take. An array is then built on it while the GPU works."""
+    xp = gpu.xp()
+    if gpu.SIMULATED:
+        return partial(xp.empty, nbytes, "u1")
+    return lambda: SimpleNamespace(data=xp.cuda.alloc(nbytes))
 
 
 @lru_cache(256)
 def plan(
     f: Filter, shape: tuple[int, ...], axis: int, variant: str | None, *_where: object
-) -> Callable[[Array], Array]:
-    """The function that filters such an array.
+) -> Callable[[Array, Array], Array]:
+    """The function that filters such an array, into another or, given None, a new one.
 
     It owns tables on the card, so it is kept for one GPU, stream and set of limits: ``_where``.
     """
-    three = around(shape, axis)
+    three, dtype, array = around(shape, axis), f.dtype, gpu.xp().ndarray
     if rounds := _rounds(f, three, variant):
-        return chain(rounds, partial(gpu.xp().ndarray, shape, f.dtype))
+        run = chain(rounds, _allocator(math.prod(shape) * dtype.itemsize))
+        return lambda x, into: array(shape, dtype, run(x).data) if into is None else run(x, into)
     outer, n, inner = three
     along_rows = plan(f, (outer, inner, n), 2, variant, *_where)
 
-    def transposed(x: Array) -> Array:
-        rows = along_rows(x.reshape(three).swapaxes(1, 2).copy())
-        return rows.swapaxes(1, 2).copy().reshape(shape)
+    def transposed(x: Array, into: Array) -> Array:
+        rows = along_rows(x.reshape(three).swapaxes(1, 2).copy(), None)
+        into = array(shape, dtype) if into is None else into
+        into.reshape(three)[...] = rows.swapaxes(1, 2)
+        return into
 
     return transposed
 
 
-def apply(f: Filter, axis: int, variant: str | None, x: Array) -> Array:
+def apply(f: Filter, axis: int, variant: str | None, x: Array, into: Array = None) -> Array:
     """Filter a contiguous device array of the filter's type, on its own GPU."""
     queue = transfer.current_queue()
     if not gpu.SIMULATED and x.data.device_id != queue[0]:
         with x.device:
-            return apply(f, axis, variant, x)
+            return apply(f, axis, variant, x, into)
     try:
-        return plan(f, x.shape, axis, variant, queue, *LIMITS.items())(x)
+        return plan(f, x.shape, axis, variant, queue, *LIMITS.items())(x, into)
     except MemoryError:  # asking beforehand would take longer than most jobs do
         gpu.require_memory(2 * x.nbytes, "cuda")
         raise

@@ -24,6 +24,7 @@ ROUND_BITS = 12  # a weight with no more significant bits than this gives exact 
 
 Shape = tuple[int, int, int]  # values before the axis, along it, and after it
 Launch = Callable[[Any, Any], None]  # reads a contiguous source, and writes part of a target
+Rounds = list[tuple[list[Launch], int]]  # each one's launches, and how often it is repeated
 
 
 @register_jitable
@@ -190,18 +191,18 @@ def alternate(
             source = pair[count % 2]
 
 
-def chain(rounds: list[tuple[list[Launch], int]], new: Callable[[], Any]) -> Callable[[Any], Any]:
-    """The function that takes a signal through the rounds, into an array made by ``new``."""
+def chain(rounds: Rounds, new: Callable[[], Any]) -> Callable[..., Any]:
+    """The function that takes a signal through the rounds, into a given array or a ``new`` one."""
     first = rounds[0][0]
 
-    def once(x: Any) -> Any:
-        result = new()
+    def once(x: Any, result: Any = None) -> Any:
+        result = new() if result is None else result
         for launch in first:
             launch(x, result)
         return result
 
-    def in_turn(x: Any) -> Any:
-        result = new()
+    def in_turn(x: Any, result: Any = None) -> Any:
+        result = new() if result is None else result
         for launches, source, target in alternate(rounds, x, result, new):
             for launch in launches:
                 launch(source, target)

@@ -4,12 +4,13 @@ import contextlib
 import itertools
 import math
 from collections.abc import Generator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from study import gpu
-from study.filtering import cpu, cuda
+from study.filtering import cpu, cuda, launches
 from study.filtering.model import WRAP, Filter
 from study.gpu import transfer
 from study.gpu.arrays import Array
@@ -18,6 +19,8 @@ from study.progress import pieces
 Box = tuple[slice, ...]
 LEAST_HALOS = 4  # a shard is at least this many times as long as its halo
 CPU_SHARD_BYTES = 2 << 20
+REREAD_BYTES = 128 << 10  # reading less than this across the bus again is cheaper than a copy
+MAPPED_SHARD = 8 << 20
 COPIES = 5  # of a shard that can exist at once: given, converted, transposed, spare and result
 
 
@@ -31,18 +34,21 @@ class Job(NamedTuple):
     variant: str | None
 
 
-def filter_shard(piece: Array, job: Job, backend: str, threaded: bool = False) -> Array:
+def filter_shard(
+    piece: Array, job: Job, backend: str, into: Array = None, threaded: bool = False
+) -> Array:
     """Filter an array as a signal in its own right. The result stays where it was computed.
 
     The mode is applied at both ends on every pass. At a true end that is right, and at a cut it
     spoils no more than the halo. GPUs, chunks of a file and Dask's workers all come through here.
+    A GPU can fill ``into``, a contiguous array of the filter's type.
     """
     f, axis, variant = job.filter, job.axis, job.variant
     if backend == "cpu":
         result = cpu.plan(f, piece.shape, axis, variant, threaded)(gpu.to_host(piece, f.dtype))
     else:
-        result = cuda.apply(f, axis, variant, gpu.to_device(piece, f.dtype))
-    return result if f.dtype is job.dtype else result.astype(job.dtype, copy=False)
+        result = cuda.apply(f, axis, variant, gpu.to_device(piece, f.dtype), into)
+    return result if into is not None else result.astype(job.dtype, copy=False)
 
 
 def cut(x: Array, job: Job, count: int) -> list[Box]:
@@ -105,27 +111,38 @@ def on_cpu(x: np.ndarray, out: np.ndarray, job: Job, progress: bool) -> None:
     drain(transfer.in_threads(work, boxes, threads), len(boxes), progress)
 
 
+def _on_mapped(job: Job, source: Array, target: Array) -> None:
+    """Filter pinned host memory where it lies, unless the kernels would go over it many times."""
+    rereads = job.axis < source.ndim - 1 or len(job.filter.weights) > launches.SLAB
+    if rereads and source.nbytes > REREAD_BYTES:
+        target[...] = filter_shard(source.copy(), job, "cuda")
+    else:
+        filter_shard(source, job, "cuda", target)
+
+
 def via_card(job: Job, x: np.ndarray) -> np.ndarray:
-    """Take a short signal to the current GPU and back, in one piece."""
+    """Take a host signal to the current GPU and back, in one piece."""
     out = np.empty(x.shape, job.dtype)
-    with transfer.lane(transfer.current_queue()[0]) as lane:
-        lane.download(filter_shard(lane.upload(x, job.filter.dtype), job, "cuda"), out)
+    transfer.through(partial(_on_mapped, job), x, job.filter.dtype, out, threaded=True)
     return out
 
 
 def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progress: bool) -> None:
     """Deal the shards out to the GPUs. Only those in flight are on a card, so x can be any size."""
     on_card, devices = gpu.is_device_array(x), devices or transfer.current_queue()[:1]
+    dtype = job.filter.dtype
 
     def work(turn: tuple[Box, int]) -> None:
         box, device = turn
         with transfer.lane(device) as lane:
             with x.device if on_card else contextlib.nullcontext():
                 piece, own = with_halo(x, box, job)
-            result = filter_shard(lane.upload(piece, job.filter.dtype), job, "cuda")
-            lane.download(result[own], out[box])
+            if on_card or piece.size * dtype.itemsize > MAPPED_SHARD:
+                lane.download(filter_shard(lane.upload(piece, dtype), job, "cuda")[own], out[box])
+            else:
+                transfer.through(partial(_on_mapped, job), piece, dtype, out[box], own)
 
-    size, room = x.size * job.filter.dtype.itemsize, gpu.current_device().memory // 4
+    size, room = x.size * dtype.itemsize, gpu.current_device().memory // 4
     if on_card:
         lanes, count = 1, gpu.blocks_for(COPIES * size, room)
         transfer.finish()  # the lanes' streams do not wait for the one that makes x

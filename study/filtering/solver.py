@@ -96,8 +96,7 @@ def correlate(
         return _in_shards(shards.on_cpu, signal, out, job, progress)
     if out is None or not (gpu.is_device_array(signal) and signal.size and job.filter.passes):
         return _in_shards(shards.on_gpus, signal, out, job, None, progress)
-    out[...] = _on_card(job, signal)
-    return out
+    return _on_card(job, signal, out)
 
 
 @cache
@@ -132,7 +131,7 @@ def _in_one_piece(
         return partial(shards.filter_shard, job=job, backend="cpu", threaded=True)
     if on_card:
         return partial(cuda.apply, f, job.axis, job.variant) if ready else partial(_on_card, job)
-    return partial(shards.via_card, job) if nbytes <= transfer.LEAST_PIECE_BYTES else None
+    return partial(shards.via_card, job) if nbytes <= transfer.THROUGH_BYTES else None
 
 
 def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
@@ -140,11 +139,17 @@ def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -
     return all(step == itemsize * math.prod(shape[k + 1 :]) for k, step in enumerate(strides))
 
 
-def _on_card(job: Job, x: Array) -> Array:
+def _on_card(job: Job, x: Array, out: Array = None) -> Array:
     """Convert a device array and filter it, on its own GPU."""
+    dtype = job.filter.dtype
     with x.device:
-        gpu.require_memory(2 * x.size * job.filter.dtype.itemsize, "cuda")
-        return shards.filter_shard(x, job, "cuda")
+        gpu.require_memory(x.size * dtype.itemsize, "cuda")
+        if out is None:
+            return shards.filter_shard(x, job, "cuda")
+        if out.flags.c_contiguous and (out.dtype, out.device) == (dtype, x.device):
+            return shards.filter_shard(x, job, "cuda", out)
+        out[...] = shards.filter_shard(x, job, "cuda")
+        return out
 
 
 def _in_shards(fill: Callable[..., None], x: Array, out: Array, job: Job, *args: Any) -> Array:

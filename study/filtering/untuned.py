@@ -93,7 +93,7 @@ def _on_gpu(rng: np.random.Generator) -> Iterator[Draw]:
     split = (prime(rng, 1e6, 1e7),)
     yield _draw("prime", host_double, any_filter((2, 9), (1, 50)), split, 0, devices=[0, 0])
     cube = tuple(prime(rng, 40, 400) for _ in range(3))
-    yield _draw("prime", single, any_filter((2, 30), (1, 10)), cube, between(rng, 1, 2) - 1)
+    yield _draw("prime", single, any_filter((2, 30), (1, 10)), cube, int(rng.integers(3)))
     for way, order, axis in ((single, 1, 0), (single, 1, 1), (double, -1, 0)):
         shape = (between(rng, 1e5, 1e6), between(rng, 2, 30))[::order]
         yield _draw("skinny", way, any_filter((2, 15), (1, 12)), shape, axis)

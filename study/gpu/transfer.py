@@ -12,7 +12,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -20,12 +20,14 @@ import numpy as np
 
 from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
 from study.gpu.jit import SIMULATED
-from study.gpu.mapped import mapped
+from study.gpu.mapped import Mapped, mapped
 
 MOST_LANES = 8  # for each GPU
 PIECE_BYTES = 16 << 20
 LEAST_PIECE_BYTES = 4 << 20  # a smaller piece does not repay its thread
 BUFFER_BYTES = 2 * PIECE_BYTES  # anything larger goes the driver's own, slower way
+THROUGH_BYTES = 8 << 20  # the most for ``through``, beyond which overlapping pieces is faster
+COPY_BYTES = 1 << 20  # the least for a thread that does nothing but copy
 
 
 def device_count() -> int:
@@ -161,6 +163,53 @@ def in_threads(
             yield future.result()
     finally:
         wait([future for future in futures if not future.cancel()])
+
+
+def _spread(target: np.ndarray, source: np.ndarray) -> None:
+    """``target[...] = source``, on several threads if there is enough to copy."""
+    parts = min(lane_count(), target.nbytes // COPY_BYTES)
+    axis = int(np.argmax(np.array(target.shape) >= parts))
+    pairs = list(zip(*(np.array_split(a, parts, axis) for a in (target, source)), strict=True))
+    list(in_threads(lambda pair: np.copyto(*pair, "unsafe"), pairs, lane_count()))
+
+
+_windows: dict[int, list[Mapped]] = defaultdict(list)
+
+
+def through(
+    work: Callable[[Array, Array], None],
+    values: np.ndarray,
+    dtype: np.dtype[Any],
+    into: np.ndarray,
+    part: Any = ...,
+    threaded: bool = False,
+) -> None:
+    """Have ``work(source, target)`` read a host array and write one like it, and keep a part.
+
+    Both lie in pinned host memory, so the kernels' own loads and stores cross the bus, in both
+    directions at once. If ``threaded``, this must not be called from ``in_threads``.
+    """
+    shape, size = values.shape, values.size * dtype.itemsize
+    idle, half = _windows[current_queue()[0]], size + -size % 256
+    try:
+        window = idle.pop()
+    except IndexError:
+        window = None
+    if window is None or window.host.size < 2 * half:
+        window = mapped((2 << (half - 1).bit_length(),), np.uint8)
+    source, target = (np.ndarray(shape, dtype, window.host, start) for start in (0, half))
+    copy = _spread if threaded and size >= 2 * COPY_BYTES else partial(np.copyto, casting="unsafe")
+    copy(source, values)
+    try:
+        if SIMULATED:
+            work(source, target)
+        else:
+            view, memory = xp().ndarray, window.device.data
+            work(view(shape, dtype, memory), view(shape, dtype, memory + half))
+    finally:
+        finish()
+    copy(into, target[part])
+    idle.append(window)
 
 
 def _copy(source: Array, target: Array) -> None:

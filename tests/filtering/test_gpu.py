@@ -4,25 +4,67 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import compilations
 
 from study import filtering, gpu
 from study.bench.checking import check
-from study.filtering import cuda, experiment, reference, shards
+from study.filtering import experiment, launches, reference, shards
 from study.filtering.model import MODES
 from study.filtering.problems import Problem
 from study.gpu import transfer
 
 pytestmark = pytest.mark.gpu
 SMOOTH, SKEWED = [0.25, 0.5, 0.25], [0.1, 0.2, 0.3, 0.4]
+SMALL_CARD = {"multiprocessors": 1, "shared_per_block": 48 << 10, "cooperative": False}
 NOISE = np.random.default_rng(0).standard_normal(3_000_017, np.float32)
 
 
-@settings(max_examples=250)
-@given(data=st.data(), variant=st.sampled_from([None, None, "tiled"]))
-def test_it_equals_scipy(agrees, requests, data, variant):
-    taps = [1, 3, 4, 17, 32, 33, 34, 70]  # each short length is a kernel to compile
-    x, weights, options = data.draw(requests(30_000, most_passes=40, taps=taps))
-    agrees(gpu.to_device(x), weights, **options, variant=variant)
+@settings(max_examples=400)
+@given(
+    data=st.data(),
+    variant=st.sampled_from([None, None, None, "tiled"]),
+    limits=st.sampled_from([{}, SMALL_CARD, SMALL_CARD]),
+    place=st.sampled_from([gpu.to_device, gpu.to_device, gpu.to_host]),
+)
+def test_it_equals_scipy(agrees, requests, data, variant, limits, place):
+    taps = [1, 3, 4, 26, 32, 33, 34, 70]  # each short length is a kernel to compile
+    x, weights, options = data.draw(requests(100_000, most_passes=40, taps=taps))
+    with gpu.limited(**limits):
+        agrees(place(x), weights, **options, variant=variant)
+
+
+@pytest.mark.parametrize("limits", [{}, SMALL_CARD])
+@pytest.mark.parametrize("mode", ["reflect", "constant", "wrap"])
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("columns", [1, 3, 11, 40, 1000])
+def test_arrays_that_fill_the_card(agrees, limits, mode, axis, columns):
+    x = gpu.to_device(NOISE[: (70_000 if limits else 2_200_000) // columns * columns])
+    with gpu.limited(**limits):
+        for weights, passes in ((SKEWED, 1), (SMOOTH, 3)):
+            agrees(x.reshape(-1, columns), weights, passes=passes, axis=axis, mode=mode, cval=2)
+
+
+@pytest.mark.parametrize("shape", [(6000,), (3000, 2), (300, 20), (20, 300)])
+def test_long_weights_fit_a_small_card(agrees, shape):
+    weights = np.random.default_rng(2).random(launches.SLAB) / launches.SLAB
+    with gpu.limited(**SMALL_CARD):
+        x = gpu.to_device(np.resize(NOISE, (3, *shape)), np.float64)
+        agrees(x, weights, axis=1, mode="nearest")
+
+
+def test_new_sizes_and_constants_compile_nothing():
+    def run(n, scale, passes, mode):
+        x = gpu.to_device(NOISE[:n])
+        filtering.correlate(x, np.ones(n % 7 + 2) * scale, passes=passes, mode=mode, cval=scale)
+        filtering.correlate(x, np.array(SMOOTH) * scale, passes=20 * passes, mode=mode)
+
+    for n in (1000, 2_500_000):
+        run(n, 0.3, 2, "nearest")
+        run(n, 0.3, 8, "wrap")
+    with compilations() as found:
+        for n in (17, 1001, 99_991, 2_600_001, 3_000_017):
+            run(n, 0.2 + n % 5 / 10, 1 + n % 3, MODES[n % 5])
+    assert not found
 
 
 def test_the_published_run(agrees):
@@ -31,7 +73,7 @@ def test_the_published_run(agrees):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_weights_of_several_slabs(agrees, mode):
-    weights = np.random.default_rng(1).random(2 * cuda.SLAB + 5) / cuda.SLAB
+    weights = np.random.default_rng(1).random(2 * launches.SLAB + 5) / launches.SLAB
     for shape, origin in (((12_000,), 2000), ((3, 700), -2000)):
         agrees(gpu.to_device(np.resize(NOISE, shape)), weights, mode=mode, cval=1, origin=origin)
 
@@ -45,6 +87,14 @@ def test_four_shards_on_one_card_equal_the_whole(mode, place):
         split = filtering.correlate(place(x), SKEWED, **options, devices=[0, 0, 0, 0])
         assert type(split) is type(place(x))
         assert abs(gpu.to_device(split) - whole).max() < 1e-5
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("rows", [3, 300, 1500, 3000])
+def test_host_arrays_of_every_size_and_layout(agrees, rows, axis):
+    x = NOISE[: rows * 1000].reshape(rows, -1)
+    for each in (x, x.T, x[::-1, 1:].astype(">f4")):
+        agrees(each, SKEWED, passes=2, axis=axis)
 
 
 def test_a_signal_larger_than_the_card_is_streamed(agrees, monkeypatch, tmp_path):

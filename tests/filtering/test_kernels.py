@@ -4,7 +4,7 @@ from support import notebook
 
 from study import gpu
 from study.bench.checking import check
-from study.filtering import cuda, shards
+from study.filtering import cuda, launches, shards
 from study.filtering.model import MODES
 from study.filtering.problems import Problem
 from study.gpu import transfer
@@ -33,8 +33,8 @@ def test_ends_in_every_mode(agrees, mode, shape, axis):
 
 @pytest.mark.parametrize("weights", [[0.7, 0.3], SMOOTH])
 def test_a_long_signal_is_folded_in_registers(agrees, monkeypatch, weights):
-    monkeypatch.setattr(cuda, "LEAST_TO_UNFOLD", 1)
-    monkeypatch.setattr(cuda, "_in_tiles", None)
+    monkeypatch.setattr(cuda, "MANY_VALUES", 1)
+    monkeypatch.setattr(launches, "in_tiles", None)
     agrees(noise(3500), weights, passes=35, mode="nearest")
 
 
@@ -48,7 +48,7 @@ def test_long_weights_read_past_the_tile(agrees):
 
 
 def test_longer_weights_add_up_their_slabs(agrees, monkeypatch):
-    monkeypatch.setattr(cuda, "SLAB", 16)
+    monkeypatch.setattr(launches, "SLAB", 16)
     for n, origin in ((5, 0), (1500, 18), (90, -18)):
         agrees(noise(n), np.linspace(0, 0.05, 37), origin=origin, mode="mirror")
 
@@ -59,10 +59,14 @@ def test_columns_with_several_chunks_and_rounds(agrees):
 
 @pytest.mark.parametrize(
     ("shape", "dtype", "mode"),
-    [((700, 2), "float32", "wrap"), ((2, 150, 7), "float64", "constant"), ((130, 11), "float32", "mirror")],
+    [
+        ((700, 2), "float32", "wrap"),
+        ((2, 150, 7), "float64", "constant"),
+        ((130, 11), "float32", "mirror"),
+    ],
 )
 def test_a_few_columns_share_a_tile(agrees, monkeypatch, shape, dtype, mode):
-    monkeypatch.setattr(cuda, "_down_columns", None)
+    monkeypatch.setattr(launches, "down_columns", None)
     options = {"axis": -2, "mode": mode, "cval": 2, "origin": 1}
     agrees(noise(shape, dtype), [0.5, -0.25, 0.25], passes=3, **options)
     agrees(noise(shape, dtype), np.linspace(0, 0.1, 21), **options)

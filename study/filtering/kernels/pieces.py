@@ -1,7 +1,7 @@
 """Short pieces of many rows, pass by pass, with the mode applied before every pass.
 
-A piece is a whole short row, or an end of a long one. Its inner end is then treated as a true one,
-and what that spoils is not stored.
+A piece is a whole short row, or a part of a longer one. Where it was cut it is treated as if it
+ended, and what that spoils is not stored.
 """
 
 from functools import cache
@@ -11,13 +11,22 @@ from numba import cuda, int32, int64, uint32, uint64
 
 from study import gpu
 from study.filtering.kernels.runs import read_run, write_run
-from study.filtering.model import Ends
 from study.gpu.jit import Kernel
 from study.gpu.maths import fma
 
 MOST_THREADS = 1024
 CELL_BYTES = 16  # a cell holds one position of several pieces, which then share an index
 HELD = 4  # taps kept in registers: short weights come with many passes, each waiting on the last
+
+
+class Cuts(NamedTuple):
+    """Where a row's pieces lie. The last one always ends where the row does."""
+
+    total: int
+    length: int
+    stride: int
+    start: int  # the first position stored of each piece but the first
+    stop: int  # and where storing stops in each but the last
 
 
 class Cells(NamedTuple):
@@ -38,7 +47,7 @@ def row_start(row: int, n: int, inner: int) -> int:
 
 @cache
 def pieces(itemsize: int) -> Kernel:
-    """A kernel with a thread for each cell. The grid's second axis picks the head or the tail.
+    """A kernel with a thread for each cell. The grid's second axis picks the piece of the row.
 
     ``reads[i + k]`` is the cell that tap k reads for position i, so the loop knows no modes.
     """
@@ -57,7 +66,7 @@ def pieces(itemsize: int) -> Kernel:
         source: Any,
         target: Any,
         edge: Any,
-        ends: Ends,
+        cuts: Cuts,
         layout: Cells,
         reads: Any,
         weights: Any,
@@ -66,20 +75,21 @@ def pieces(itemsize: int) -> Kernel:
         n, inner, cval = edge
         cells, sums = cuda.shared.array(0, source.dtype), cuda.local.array(depth, source.dtype)
         places = cuda.local.array(depth, int64)
-        across = uint32(ends.length if inner == 1 else layout.slots)
+        across = uint32(cuts.length if inner == 1 else layout.slots)
         slow = int64(uint32(cuda.threadIdx.x) // across)
         fast = cuda.threadIdx.x - slow * across
         slot, i = (slow, fast) if inner == 1 else (fast, slow)
-        is_tail, base = cuda.blockIdx.y + (ends.head == 0), slot * layout.slot_step
+        piece, base = int64(cuda.blockIdx.y), slot * layout.slot_step
+        position = min(piece * cuts.stride, n - cuts.length) + i
 
         for v in range(depth):
             sums[v] = cval
         if i == 0:
-            write(cells, base + ends.length * layout.step, sums)
-            write(cells, base + ends.length * layout.step + layout.size, sums)
+            write(cells, base + cuts.length * layout.step, sums)
+            write(cells, base + cuts.length * layout.step + layout.size, sums)
         for v in range(depth):
             row = (int64(cuda.blockIdx.x) * depth + v) * layout.slots + slot
-            places[v] = row_start(row, n, inner) + (i + is_tail * (n - ends.length)) * inner
+            places[v] = row_start(row, n, inner) + position * inner
         for v in range(depth):
             sums[v] = source[uint64(places[v])] if places[v] < source.size else cval
 
@@ -103,7 +113,7 @@ def pieces(itemsize: int) -> Kernel:
                 add_tap(cells, half + base + reads[uint32(i + k)], weights[uint32(k)], sums)
                 k = int32(k + 1)
 
-        if i >= ends.length - ends.tail if is_tail else i < ends.head:
+        if (i >= cuts.start or piece == 0) and (i < cuts.stop or piece == cuts.total - 1):
             for v in range(depth):
                 if places[v] < target.size:
                     target[uint64(places[v])] = sums[v]

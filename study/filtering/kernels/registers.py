@@ -19,7 +19,7 @@ from study.gpu.maths import fma
 from study.gpu.warp import ALL_LANES, WARP
 
 MOST_TAPS = 25
-REACH_SHARE = 16  # when one part in this many of a span has gone stale, a fresh launch is cheaper
+REACH_SHARE = 9  # when one part in this many of a span has gone stale, a fresh launch is cheaper
 PART = 10  # results in one unrolled step
 
 

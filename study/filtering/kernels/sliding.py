@@ -16,10 +16,12 @@ from study.filtering.kernels.runs import CHUNK, add_taps, read_run, write_run
 from study.gpu.jit import Kernel
 from study.gpu.warp import WARP
 
-LONG_RUN_BYTES = 144  # for the fewest reads of the tile, when arithmetic dominates
-SHORT_RUN_BYTES = 48  # for the most warps at once, when waiting for memory does
+SHORT_RUN_BYTES = 48  # for the most warps, when a launch is over before the card has filled
+STREAMING_RUN_BYTES = 80  # for the most loads in flight, when memory is the limit
+LONG_RUN_BYTES = 144  # for the fewest reads of the tile, when arithmetic is
 INTERLEAVED_RUN = 17
 MOST_THREADS = 128
+SECTOR_BYTES = 32
 
 
 class Stages(NamedTuple):
@@ -33,8 +35,12 @@ class Stages(NamedTuple):
 
 @cache
 def sliding(itemsize: int, run: int, interleaved: bool) -> Kernel:
-    """A kernel whose blocks each read a tile and ``extra`` values more, and keep ``useful``."""
-    window_size = run + CHUNK
+    """A kernel whose blocks each read a tile and ``extra`` values more, and keep ``useful``.
+
+    Shared memory holds the tile, as many positions more as a stage has taps, and a value a thread.
+    """
+    window_size, run_bytes = run + CHUNK, run * itemsize
+    blocks = 7 if run_bytes <= SHORT_RUN_BYTES else 5 if run_bytes <= STREAMING_RUN_BYTES else 4
     read, write = read_run(itemsize), write_run(itemsize)
     take, put = runs.read_spaced, runs.write_spaced
     if not interleaved:
@@ -58,7 +64,7 @@ def sliding(itemsize: int, run: int, interleaved: bool) -> Kernel:
             read(weights, start, chunk)
             add_taps((sums, window, chunk, taps))
 
-    @gpu.kernel(launch_bounds=(MOST_THREADS, 4 + (LONG_RUN_BYTES - run * itemsize) // 32))
+    @gpu.kernel(launch_bounds=(MOST_THREADS, blocks))
     def slide(
         source: Any,
         target: Any,
@@ -73,15 +79,17 @@ def sliding(itemsize: int, run: int, interleaved: bool) -> Kernel:
         thread, lane = int64(cuda.threadIdx.x), int64(cuda.threadIdx.x) & WARP - 1
         offset = (thread - lane) * run  # of the warp's span in the tile
         place = int64(cuda.blockIdx.x) * useful + offset
+        # Asking for all the weights now brings them into the L1 cache with a single wait.
+        touched = weights[uint64(min(thread * SECTOR_BYTES // itemsize, len(weights) - 1))]
         first = spans.inner_start(line, place, WARP * run)
         if first >= 0:
             spans.load_inside(source, first - line.left + lane, tile, offset + lane, sums)
         else:
             spans.load_across(source, line, place, tile[offset:], sums)
-        k = cuda.blockDim.x * run + thread
-        while k < cuda.blockDim.x * run + extra:
-            tile[uint64(k)] = spans.fetch(source, line, *spans.locate(line, place - offset + k))
-            k += cuda.blockDim.x
+        size = int64(cuda.blockDim.x) * run
+        if extra:
+            spans.load_extra(source, line, place - offset + size, tile[size:], extra)
+        tile[uint64(size + stages.last_start * line.columns + thread)] = touched
 
         step, mine, active = 1, thread * run, True
         if interleaved:

@@ -115,6 +115,19 @@ def load_inside(source: Any, first: int, tile: Any, slot: int, values: Any) -> N
 
 
 @gpu.inlined
+def load_extra(source: Any, line: Line, place: int, tile: Any, count: int) -> None:
+    """Load any number of places, with all the block's threads."""
+    k, first = int64(cuda.threadIdx.x), inner_start(line, place, count)
+    if first >= 0:
+        while k < count:
+            tile[uint64(k)] = source[uint64(first - line.left + k)]
+            k += cuda.blockDim.x
+    while k < count:
+        tile[uint64(k)] = fetch(source, line, *locate(line, place + k))
+        k += cuda.blockDim.x
+
+
+@gpu.inlined
 def store_inside(target: Any, first: int, tile: Any, slot: int, values: Any, useful: int) -> None:
     """The reverse, for the tile's first ``useful`` results."""
     for k in range(len(values)):
