@@ -1,132 +1,206 @@
-"""The CPU back end: each thread takes a tile through several steps while it is in cache."""
+"""The CPU back end: each thread takes a tile through several steps while it is in cache.
+
+In its scratch copy a tile's rows lie end to end, each padded to whole cache lines, so that a step
+is one long aligned loop. The padding also holds the ghost cells on either side of a row.
+"""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba import uint64
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from study.gpu import blocks_for, to_host
 from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
-from study.stencil.model import Coefficients, mirror, update
-from study.stencil.results import Report
+from study.stencil.model import Coefficients, Tissue, span, start, update
+from study.stencil.state import State
 
 VARIANTS = ("threaded", "serial")
 TILE_BYTES = 600_000  # a tile's three scratch fields, which should fit one core's L2 cache
+LINE = 64  # bytes in a cache line
 MAX_DEPTH = 16
+LEAST_SHARE = 8192  # cells: fewer do not repay a thread
+BRIEF_UPDATES = 1 << 22  # cell updates that surely take little time
+NUMBERS = len(Coefficients._fields)
+LANES = 32  # running totals, which the compiler keeps in vectors
+
+helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
-@numba.njit
-def load_row(row: Any, left: int, out: Any) -> None:
-    """Fill ``out`` with the row from column ``left`` on, mirrored beyond its ends."""
-    start, stop = max(-left, 0), min(len(row) - left, len(out))
-    inside, source = out[start:stop], row[left + start :]
-    for j in range(len(inside)):
-        inside[j] = source[j]
-    for j in range(start):
-        out[j] = row[mirror(left + j, len(row))]
-    for j in range(stop, len(out)):
-        out[j] = row[mirror(left + j, len(row))]
+@helper
+def copy_cells(source: Any, outer: Any, target: Any, inner: Any, tall: int, wide: int) -> None:
+    """Copy a rectangle between flat arrays. Each has a start, and a stride for y and for x."""
+    for y in range(tall):
+        i, j = outer[0] + y * outer[1], inner[0] + y * inner[1]
+        if outer[2] == inner[2] == 1:
+            for x in range(wide):
+                target[uint64(j + x)] = source[uint64(i + x)]
+        else:
+            for x in range(wide):
+                target[uint64(j + x * inner[2])] = source[uint64(i + x * outer[2])]
 
 
-@numba.njit
-def step_span(e: Any, r: Any, out: Any, start: int, stop: int, pitch: int, c: Coefficients) -> None:
-    """Step a run of a flattened tile. Row ends see the wrong neighbour, but lie in the halo."""
+@helper
+def step_rows(
+    e: Any, r: Any, out: Any, first: int, stop: int, wide: int, pitch: int, c: Any
+) -> None:
+    """Step the rows from ``first`` to ``stop``. The padding is stepped too, to no purpose."""
     prefer_wide_vectors()
+    for row in range(first, stop, pitch):
+        e[uint64(row - 1)], e[uint64(row + wide)] = e[uint64(row + 1)], e[uint64(row + wide - 2)]
     north, south, west, east = (
-        e[start - pitch :],
-        e[start + pitch :],
-        e[start - 1 :],
-        e[start + 1 :],
+        e[first - pitch :],
+        e[first + pitch :],
+        e[first - 1 :],
+        e[first + 1 :],
     )
-    e, r, out = e[start:], r[start:], out[start:]
-    for i in range(stop - start):  # one long loop from zero, which the compiler vectorises
+    e, r, out = e[first:], r[first:], out[first:]
+    for i in range(stop - first):  # a loop from zero, which the compiler vectorises
         out[i], r[i] = update(e[i], r[i], north[i], south[i], west[i], east[i], c)
 
 
-@numba.njit
-def advance_tile(source: Any, target: Any, box: Any, steps: int, scratch: Any, c: Any) -> None:
+@helper
+def advance_tile(fields: Any, tile: int, steps: int, cut: Any, scratch: Any, c: Any) -> None:
     """Copy a tile and its halo into scratch, step it there, and copy the tile out."""
-    top, bottom, left, right = box
-    rows, pitch = bottom - top + 2 * steps, right - left + 2 * steps
-    e, r, spare = scratch[0], scratch[1], scratch[2]
-    for i in range(rows):
-        y = mirror(top - steps + i, source.shape[1])
-        load_row(source[0, y], left - steps, e[i * pitch : (i + 1) * pitch])
-        load_row(source[1, y], left - steps, r[i * pitch : (i + 1) * pitch])
-    for step in range(1, steps + 1):
-        step_span(e, r, spare, step * pitch, (rows - step) * pitch, pitch, c)
+    (e_in, r_in, e_out, r_out), (e, r, spare) = fields, scratch
+    height, width, y_stride, x_stride, own_tall, own_wide, across, lanes = cut[:8]
+    top, tall, y0, y1 = span(tile // across, own_tall, height, steps)
+    left, wide, x0, x1 = span(tile % across, own_wide, width, steps)
+    pitch, corner = (wide + 1) // lanes * lanes + lanes, top * y_stride + left * x_stride
+    copy_cells(e_in, (corner, y_stride, x_stride), e, (pitch, pitch, 1), tall, wide)
+    copy_cells(r_in, (corner, y_stride, x_stride), r, (pitch, pitch, 1), tall, wide)
+    for remaining in range(steps - 1, -1, -1):
+        first, last = max(y0 - remaining, 0), min(y1 + remaining, tall)  # the rest are used up
+        if first == 0:
+            copy_cells(e, (2 * pitch, 0, 1), e, (0, 0, 1), 1, pitch - 1)
+        if last == tall:
+            copy_cells(e, ((tall - 1) * pitch, 0, 1), e, ((tall + 1) * pitch, 0, 1), 1, pitch)
+        step_rows(e, r, spare, (first + 1) * pitch, (last + 1) * pitch, wide, pitch, c)
         e, spare = spare, e
-    for y in range(top, bottom):
-        start = (y - top + steps) * pitch
-        load_row(e[start : start + pitch], steps, target[0, y, left:right])
-        load_row(r[start : start + pitch], steps, target[1, y, left:right])
+    here = ((y0 + 1) * pitch + x0, pitch, 1)
+    there = (corner + y0 * y_stride + x0 * x_stride, y_stride, x_stride)
+    copy_cells(e, here, e_out, there, y1 - y0, x1 - x0)
+    copy_cells(r, here, r_out, there, y1 - y0, x1 - x0)
 
 
 @numba.njit(nogil=True)
-def advance_share(source: Any, target: Any, boxes: Any, steps: int, scratch: Any, c: Any) -> None:
+def advance_share(
+    e: Any, r: Any, e_out: Any, r_out: Any, steps: int, cut: Any, numbers: Any, thread: int
+) -> None:
     """One thread's tiles."""
+    tiles, threads, size = cut[8:]
+    memory = np.empty(3 * size + LINE, e.dtype)
+    memory = memory[int(LINE - memory.ctypes.data % LINE) // e.itemsize :]
+    scratch = memory[:size], memory[size : 2 * size], memory[2 * size :]
+    fields = e.reshape(-1), r.reshape(-1), e_out.reshape(-1), r_out.reshape(-1)
+    c = Coefficients(*to_fixed_tuple(numbers, NUMBERS))
     mode = swap_float_mode(FLUSH_DENORMALS)  # a wave's leading edge is full of them
-    for box in boxes:
-        advance_tile(source, target, box, steps, scratch, c)
+    for tile in range(thread * tiles // threads, (thread + 1) * tiles // threads):
+        advance_tile(fields, tile, steps, cut, scratch, c)
     swap_float_mode(mode)
 
 
 @numba.njit(nogil=True, parallel=True)
-def advance_shares(source: Any, target: Any, shares: Any, steps: int, scratch: Any, c: Any) -> None:
-    for thread in numba.prange(len(shares)):  # type: ignore[attr-defined]
-        advance_share(source, target, shares[thread], steps, scratch[thread], Coefficients(*c))
+def advance_shares(e: Any, r: Any, e_out: Any, r_out: Any, steps: int, cut: Any, c: Any) -> None:
+    for thread in numba.prange(cut[9]):  # type: ignore[attr-defined]
+        advance_share(e, r, e_out, r_out, steps, cut, c, np.int64(thread))
 
 
-def cut(height: int, width: int, itemsize: int, threads: int) -> np.ndarray:
-    """Near-square tiles that fit the cache, as [thread, tile, (top, bottom, left, right)]."""
-    threads = max(1, min(threads, height * width // 4096))
-    side = math.isqrt(TILE_BYTES // (3 * itemsize)) - 2 * MAX_DEPTH
-    count = threads * blocks_for(height * width, threads * side**2)
+@numba.njit(nogil=True)
+def summarise(excitation: Any, recovery: Any) -> tuple[float, float]:
+    """The largest E, and the sum of E², which is not finite if any value is not."""
+    e, r = excitation.reshape(-1), recovery.reshape(-1)
+    peaks, squares = np.empty(LANES), np.empty(LANES)
+    for k in range(LANES):
+        peaks[k], squares[k] = e[0], 0
+    for first in range(0, len(e), LANES):
+        for k in range(min(LANES, len(e) - first)):
+            value, spent = np.float64(e[uint64(first + k)]), r[uint64(first + k)]
+            peaks[k] = value if value > peaks[k] else peaks[k]
+            squares[k] += value * value + (spent - spent)
+    peak, total = peaks[0], 0.0
+    for k in range(LANES):
+        peak, total = max(peak, peaks[k]), total + squares[k]
+    return peak, total
+
+
+class Plan(NamedTuple):
+    """How a grid is cut into tiles, and the most steps that a tile takes at a time."""
+
+    cut: tuple[int, ...]  # eight numbers for `advance_tile`, then three for `advance_share`
+    depth: int
+    numbers: np.ndarray  # the coefficients, in the form that is quickest to pass
+
+
+@lru_cache(64)
+def plan(tissue: Tissue, threads: int) -> Plan:
+    """Tiles that fit the cache, as many for each thread, with as little halo as can be."""
+    (height, width), lanes = tissue.shape, LINE // tissue.dtype.itemsize
+    strides = (width, 1)
+    if width < min(height, 4 * lanes):  # short rows would be mostly padding, so turn the grid
+        height, width, strides = width, height, (1, width)
+    cells = height * width
+    threads = max(1, min(threads, cells // LEAST_SHARE))
+    side = math.isqrt(TILE_BYTES // (3 * tissue.dtype.itemsize)) - 2 * MAX_DEPTH
+    count = threads * blocks_for(cells, threads * side**2)
     across = min(
         (d for d in range(1, count + 1) if count % d == 0),
-        key=lambda d: 2 * height * d + width * count // d,  # the halo's size: rows of it shrink
+        key=lambda d: 2 * height * (d - 1) + width * (count // d - 1),  # a halo's rows shrink
     )
-    ys = np.arange(count // across + 1) * height // (count // across)
-    xs = np.arange(across + 1) * width // across
-    boxes = [(*ys[i : i + 2], *xs[j : j + 2]) for i in range(len(ys) - 1) for j in range(across)]
-    return np.array(boxes).reshape(threads, -1, 4)
+    tall, wide = blocks_for(height, count // across), blocks_for(width, across)
+    sides = [own for own, size in ((tall, height), (wide, width)) if own < size]
+    depth = max(2, min(MAX_DEPTH, min(sides) // 8)) if sides else BRIEF_UPDATES // cells
+    across = blocks_for(width, wide)
+    rows, pitch = min(tall + 2 * depth, height) + 2, min(wide + 2 * depth, width) + 1 + lanes
+    size = blocks_for(rows * pitch, lanes) * lanes
+    tiling = (height, width, *strides, tall, wide, across, lanes)
+    shares = (across * blocks_for(height, tall), threads, size)
+    return Plan((*tiling, *shares), depth, np.array(tissue.c))
 
 
-class Stepper:
+def _usable(field: Any, dtype: np.dtype[Any]) -> np.ndarray:
+    """The field itself if it has the one form that the loops are compiled for, or else a copy."""
+    if type(field) is np.ndarray and field.dtype == dtype and field.flags.carray:
+        return field
+    with np.errstate(over="ignore"):  # a value too large for float32 is reported later
+        return np.array(to_host(field), dtype, order="C")
+
+
+class Stepper(State):
     """The state in host memory, and the means to advance it."""
 
-    def __init__(self, shape: tuple[int, int], c: Coefficients, variant: str | None = None):
-        self.c, self.variant, dtype = c, variant or "threaded", c.alpha.dtype
-        threads = numba.get_num_threads() if self.variant == "threaded" else 1
-        self.shares = cut(*shape, dtype.itemsize, threads)
-        tall, wide = (int(np.diff(self.shares[..., k : k + 2]).max()) for k in (0, 2))
-        self.depth = max(2, min(MAX_DEPTH, min(tall, wide) // 8))
-        self.quantum = self.depth
-        cells = (tall + 2 * self.depth) * (wide + 2 * self.depth)
-        self.scratch = np.zeros((len(self.shares), 3, cells), dtype)
-        self.state, self.spare = np.empty((2, *shape), dtype), np.empty((2, *shape), dtype)
+    follows_cues = False
 
-    @property
-    def fields(self) -> np.ndarray:
-        """A view of the excitation and the recovery."""
-        return self.state
+    def __init__(self, tissue: Tissue, variant: str, given: Any = ()):
+        shared = variant == "threaded" and tissue.cells >= 2 * LEAST_SHARE
+        self.plan = plan(tissue, numba.get_num_threads() if shared else 1)
+        self.tissue, self.make, self.variant = tissue, np.empty, variant
+        self.quantum = self.plan.depth
+        if given:
+            e, r = self.fields = _usable(given[0], tissue.dtype), _usable(given[1], tissue.dtype)
+            self.borrowed = e is given[0] or r is given[1]
+        else:
+            self.fields, self.borrowed = self.vacant(), False
+            start(*self.fields)
 
-    def load(self, e: Any, r: Any) -> None:
-        """Set the state from two fields, on the host or the device."""
-        self.state[0], self.state[1] = to_host(e), to_host(r)
-
-    def report(self) -> Report:
-        e, r = self.state
-        with np.errstate(all="ignore"):
-            squares = np.square(e, out=self.spare[0]).sum(dtype=np.float64) + 0 * r.sum()
-        return Report(self.state, float(e.max()), float(squares))
-
-    def advance(self, steps: int) -> None:
-        for done in range(0, steps, self.depth):
-            count, ends = min(self.depth, steps - done), (self.state, self.spare)
-            if len(self.shares) > 1:
-                advance_shares(*ends, self.shares, count, self.scratch, tuple(self.c))
+    def advance(self, steps: int, last: bool = False) -> None:
+        cut, depth, numbers = self.plan
+        for done in range(0, steps, depth):
+            target, count = self.vacant(), min(depth, steps - done)
+            if cut[9] > 1:
+                advance_shares(*self.fields, *target, count, cut, numbers)
             else:
-                advance_share(*ends, self.shares[0], count, self.scratch[0], self.c)
-            self.spare, self.state = ends
+                advance_share(*self.fields, *target, count, cut, numbers, 0)
+            self.move_to(target)
+
+    def summary(self) -> tuple[float, float]:
+        return summarise(*self.fields)
+
+
+def steppers(tissue: Tissue, variant: str | None) -> Callable[[Any], Stepper]:
+    """Makes a stepper from fields, or from none for the log's start."""
+    return partial(Stepper, tissue, variant or "threaded")

@@ -1,162 +1,198 @@
-"""The GPU back end: chooses a kernel and its launch shape from the grid and the card."""
+"""The GPU back end: launches that are laid out once for a job, and the fields they work on."""
 
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+import math
+import threading
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from study import gpu
-from study.gpu import Device, blocks_for
+from study.gpu import Device, blocks_for, parcel, transfer
 from study.gpu.arrays import Array
+from study.gpu.mailbox import clear
+from study.gpu.mapped import mapped
+from study.gpu.prepared import Count, Prepared, Slot
 from study.gpu.warp import WARP
 from study.progress import PIECE_SECONDS
-from study.stencil.kernels import packing, single
-from study.stencil.kernels.resident import resident
-from study.stencil.kernels.streaming import streaming
-from study.stencil.model import INSTRUCTIONS, Coefficients
-from study.stencil.results import Report
+from study.stencil import layouts
+from study.stencil.kernels import beginning, cues, resident, single, streaming, tiled
+from study.stencil.layouts import Bands, Grid, Strips, Tiles
+from study.stencil.model import Tissue
+from study.stencil.state import State
 
-VARIANTS = ("resident", "streaming", "single")
-# Columns × rows of cells that a thread of the resident kernel holds.
-PATCHES = ((1, 4), (1, 6), (2, 6), (2, 8), (3, 8), (4, 8), (4, 11), (4, 14))
-PIPELINE = (2, 6, 3)  # columns, depth and unrolling of the streaming kernel
-WARPS = 8  # in a block of the resident kernel
-LEAST_DEPTH = 4  # with exchanges more frequent than this, streaming is faster
+VARIANTS = ("resident", "streaming", "tiled", "single")
 LAUNCH_SECONDS = 1e-5
+# The size of a slot whose length no kernel asks for. Only the simulator checks an index against it.
+UNSIZED = -1 if gpu.SIMULATED else 1
 
 
-class Tiling(NamedTuple):
-    """How the resident kernel covers a grid."""
+class Plan:
+    """A job's launches. Kernels leave their summary in it, so each thread has its own."""
 
-    columns: int
-    rows: int
-    warps: int
-    depth: int
+    def __init__(self, tissue: Tissue, variant: str | None, device: Device, layout: Any = None):
+        self.tissue, self.grid = tissue, Grid(*tissue.shape, tissue.dtype.itemsize, device)
+        self.variant = variant or layouts.default_variant(self.grid)
+        self.layout = layout or layouts.choose(self.variant, self.grid)
+        self.field, self.array = Slot(tissue.cells, tissue.dtype), gpu.xp().ndarray
+        self.script = [Slot(UNSIZED, np.dtype(kind)) for kind in (np.int64, bool, tissue.dtype)]
+        self.no_cues = gpu.to_device(cues.LAST_CUE)  # which also fills any slot that goes unused
+        blocks, fields = blocks_for(tissue.cells, beginning.THREADS), 2 * [self.field]
+        self.begin = Prepared(beginning.begin, blocks, beginning.THREADS, *fields, *tissue.shape)
+        self.depth = 1  # the most steps between launches or exchanges
+        if self.variant != "resident":
+            self._lay_out_single()
+        if isinstance(self.layout, Tiles):
+            self._lay_out_tiles(self.layout)
+        elif isinstance(self.layout, Bands):
+            self._lay_out_bands(self.layout)
+        elif isinstance(self.layout, Strips):
+            self._lay_out_strips(self.layout)
+        # Steps that surely take little time, in whole launches.
+        steps = 1 + int(PIECE_SECONDS / (max(layouts.step_seconds(self.grid)) + LAUNCH_SECONDS))
+        self.quantum = steps if self.variant == "resident" else steps + -steps % self.depth
 
-    def blocks(self, height: int, width: int) -> tuple[int, int]:
-        wide, tall = WARP * self.columns, self.warps * self.rows
-        return blocks_for(width, wide - 2 * self.depth), blocks_for(height, tall - 2 * self.depth)
+    def _summary_of(self, blocks: int) -> Array:
+        """Room for what the blocks of a run's last launch find."""
+        self.partials, self.on_device = mapped((2, blocks), self.tissue.dtype)
+        return self.on_device
 
-    def cycles(self, lanes: int) -> float:
-        """One step's cost, fitted on an H200: arithmetic, a barrier and a share of an exchange."""
-        cells = self.columns * self.rows * WARP * self.warps
-        return 1.3 * cells * INSTRUCTIONS / min(lanes, 64) + 225 + (2800 + cells / 3) / self.depth
+    def _lay_out_single(self) -> None:
+        most = single.BLOCKS * self.grid.device.multiprocessors
+        blocks = min(most, blocks_for(self.field.size, single.THREADS))
+        args = (Count, self._summary_of(blocks), self.grid.width, self.tissue.c)
+        self.step = Prepared(single.step, blocks, single.THREADS, *4 * [self.field], *args)
 
+    def _lay_out_tiles(self, tiles: Tiles) -> None:
+        grid, self.depth = self.grid, tiles.depth
+        blocks, (threads, cells) = tiles.blocks(grid), tiles.threads(grid)
+        self.signals = Slot(WARP * blocks, np.dtype(np.int32))
+        sizes = (*grid[:2], tiles.tall, tiles.wide, blocks_for(grid.width, tiles.wide), tiles.depth)
+        partials = self._summary_of(blocks) if self.variant == "resident" else self.on_device
+        slots = (*6 * [self.field], self.signals._replace(size=UNSIZED), *self.script)
+        args = (*slots, Count, Count, Count, partials, _words(*sizes), self.tissue.c)
+        shared = 2 * cells * tiled.MOST_THREADS * grid.itemsize
+        launch = partial(Prepared, tiled.tiled(cells), blocks, threads, *args, shared=shared)
+        self.apart, self.together = launch(), launch(together=True)
 
-class Strips(NamedTuple):
-    """How the streaming kernel covers a grid."""
+    def _lay_out_bands(self, bands: Bands) -> None:
+        grid, blocks = self.grid, bands.blocks(self.grid)
+        self.signals = Slot(2 * resident.POSTS * math.prod(blocks), np.dtype(np.int64))
+        slots = (*4 * [self.field], self.signals, *self.script)
+        partials = self._summary_of(math.prod(blocks))
+        args = (*slots, Count, Count, partials, _words(*grid[:2]), self.tissue.c)
+        launch = partial(Prepared, resident.resident(*bands), blocks, resident.THREADS, *args)
+        self.together = launch(shared=bands.shared(grid), together=True)
 
-    columns: int
-    depth: int
-    unroll: int
-    rows: int
-
-    def blocks(self, height: int, width: int) -> tuple[int, int]:
-        useful = WARP * self.columns - 2 * self.depth
-        return blocks_for(width, useful), blocks_for(height, self.rows)
-
-
-@lru_cache(256)
-def choose_tiling(height: int, width: int, itemsize: int, device: Device) -> Tiling | None:
-    """The cheapest tiling with no more tiles than multiprocessors, if there is one."""
-    tilings = [
-        Tiling(columns, rows, WARPS, depth)
-        for columns, rows in PATCHES
-        # A tile owns more cells than its halo is deep, so a halo lies within adjacent tiles.
-        for depth in range(LEAST_DEPTH, (min(WARP * columns, WARPS * rows) - 1) // 3 + 1)
-    ]
-    room = device.multiprocessors if device.cooperative else 0
-    fitting = [each for each in tilings if np.prod(each.blocks(height, width)) <= room]
-    return min(fitting, key=lambda each: each.cycles(device.lanes(itemsize)), default=None)
-
-
-def choose_strips(height: int, width: int, itemsize: int, device: Device) -> Strips:
-    """Cut into 8, 12 or 24 strips a multiprocessor: short strips waste more on filling up."""
-    strips = Strips(*PIPELINE, height)
-    across, _ = strips.blocks(height, width)
-    load = height * width / device.multiprocessors
-    warps = (8 if load < 35_000 else 12 if load < 200_000 else 24) * device.multiprocessors
-    return strips._replace(rows=blocks_for(height, max(1, warps // across)))
-
-
-def _cell_seconds(itemsize: int, device: Device) -> tuple[float, float]:
-    """What one cell's step costs in arithmetic, and in a trip through memory, by the data sheet."""
-    return INSTRUCTIONS / device.fma_rate(itemsize), 4 * itemsize / device.bandwidth
-
-
-def default_variant(height: int, width: int, itemsize: int, device: Device) -> str:
-    """Trade memory traffic for repeated arithmetic only where the card has arithmetic to spare."""
-    in_arithmetic, in_memory = _cell_seconds(itemsize, device)
-    if choose_tiling(height, width, itemsize, device):
-        return "resident"
-    return "streaming" if 1.5 * in_arithmetic < in_memory else "single"
+    def _lay_out_strips(self, strips: Strips) -> None:
+        grid, self.depth = self.grid, strips.depth
+        args = (*4 * [self.field], Count, _words(*grid[:2], strips.rows), self.tissue.c)
+        self.apart = Prepared(streaming.streaming(*strips[:3]), strips.blocks(grid), WARP, *args)
 
 
-class Stepper:
+def _words(*sizes: int) -> tuple[np.int32, ...]:
+    return tuple(np.array(sizes, np.int32))
+
+
+class Stepper(State):
     """The state in device memory, and the means to advance it. All variants give equal bits."""
 
-    def __init__(self, shape: tuple[int, int], c: Coefficients, variant: str | None = None):
-        problem = (*shape, c.alpha.itemsize, gpu.current_device())
-        self.shape, self.c, self.variant = shape, c, variant or default_variant(*problem)
-        self.tiling, self.strips = choose_tiling(*problem), choose_strips(*problem)
-        if self.variant == "resident" and self.tiling is None:
-            raise ValueError(f"variant 'resident' cannot hold a grid of {shape} on this GPU")
-        # Steps that surely take little time, in whole launches of the streaming kernel.
-        seconds = max(*_cell_seconds(c.alpha.itemsize, problem[-1])) * shape[0] * shape[1]
-        passes = int(PIECE_SECONDS / (seconds + LAUNCH_SECONDS) / self.strips.depth)
-        self.quantum = self.strips.depth * max(1, passes)
-        self.state = gpu.xp().empty(2 * shape[0] * shape[1], c.alpha.dtype)
+    signals: Array = None  # through which blocks tell each other of steps, by their number
+    taken = 0
 
-    @cached_property
-    def spare(self) -> Array:
-        """The second buffer. It is made late, so that uploading the first has room."""
-        return gpu.xp().empty_like(self.state)
+    def __init__(self, plan: Plan, given: Any = ()):
+        self.plan, self.variant, self.quantum = plan, plan.variant, plan.quantum
+        self.tissue, self.make, self.follows_cues = (
+            plan.tissue,
+            plan.array,
+            plan.variant == "resident",
+        )
+        self.fields, self.borrowed, dtype = given, bool(given), plan.tissue.dtype
+        if not given:
+            self.fields = self.vacant()
+            plan.begin(*self.fields)
+        for field in given:
+            if not (
+                type(field) is plan.array and field.dtype == dtype and field.flags.c_contiguous
+            ):
+                with np.errstate(over="ignore"):  # a value too large for float32 is reported later
+                    e, r = parcel.send(given, (dtype, dtype))
+                self.fields, self.borrowed = (e, r), e is given[0] or r is given[1]
+                break
 
-    @property
-    def fields(self) -> Array:
-        """A view of the excitation and the recovery."""
-        return self.state.reshape(*self.shape, 2).transpose(2, 0, 1)
+    def advance(self, steps: int, last: bool = False, script: Any = None) -> None:
+        """Queue some steps. Only after ones marked ``last`` is there a summary."""
+        plan, unused = self.plan, self.plan.no_cues
+        if script is None:
+            script = unused, unused, unused
+        else:
+            script = [unused if part is None else part for part in script]
+        if not self.follows_cues:
+            for done in range(0, steps - last, plan.depth):
+                self._pass(min(plan.depth, steps - last - done), script)
+            if last:  # always by the same kernel, so that the summary's bits are the same too
+                self._single(last)
+        elif type(plan.layout) is Tiles:
+            self._in_tiles(steps, last, script)
+        else:
+            target = self.vacant()
+            plan.together(*self.fields, *target, self._signals(), *script, steps, self.taken)
+            self.move_to(target)
+        self.taken += steps
 
-    def load(self, e: Array, r: Array) -> None:
-        """Set the state from two fields, on the host or the device."""
-        fields = [gpu.to_device(field, self.state.dtype).ravel() for field in (e, r)]
-        blocks = blocks_for(e.size, packing.THREADS)
-        gpu.launch(packing.pack, blocks, packing.THREADS, *fields, self.state)
+    def _signals(self) -> Array:
+        if self.signals is None:
+            self.signals = self.make(*self.plan.signals)
+            clear(self.signals)
+        return self.signals
 
-    def report(self) -> Report:
-        """Waits for the GPU. Between steps, the spare buffer is free to hold the fields."""
-        most = 8 * gpu.current_device().multiprocessors
-        blocks = min(most, blocks_for(len(self.state), 16 * packing.THREADS))
-        partials = gpu.xp().empty((2, blocks * packing.THREADS // WARP), self.state.dtype)
-        gpu.launch(packing.unpack, blocks, packing.THREADS, self.state, self.spare, partials)
-        peaks, squares = gpu.to_host(partials, np.float64)
-        return Report(self.spare.reshape(2, *self.shape), float(peaks.max()), float(squares.sum()))
+    def _pass(self, steps: int, script: Any) -> None:
+        if steps == 1:
+            self._single(False)
+        elif type(self.plan.layout) is Tiles:
+            self._in_tiles(steps, False, script)
+        else:
+            target = self.vacant()
+            self.plan.apart(*self.fields, *target, steps)
+            self.move_to(target)
 
-    def advance(self, steps: int) -> None:
-        if not steps:
+    def _single(self, last: bool) -> None:
+        (e, r), (e_next, r_next) = self.fields, self.vacant()
+        if not self.borrowed:  # the recovery can change in place, which spares the cache
+            self.fields, r_next = (e, r_next), r
+        self.plan.step(e, r, e_next, r_next, last)
+        self.move_to((e_next, r_next))
+
+    def _in_tiles(self, steps: int, last: bool, script: Any) -> None:
+        plan, source, first = self.plan, self.fields, self.vacant()
+        if steps <= plan.depth:  # no spare fields and no signals are needed
+            plan.apart(*source, *first, *first, plan.no_cues, *script, steps, 0, last)
+            self.move_to(first)
             return
-        if self.variant == "resident" and self.tiling:
-            self._stay_resident(self.tiling, steps)
-            return
-        streams = self.variant == "streaming" and self.shape[0] > self.strips.depth
-        passes = steps // self.strips.depth if streams else 0
-        sizes = np.array([*self.shape, self.strips.rows], np.int32)
-        kernel, grid = streaming(*self.strips[:3]), self.strips.blocks(*self.shape)
-        for _ in range(passes):
-            ends = (self.state, self.spare)
-            gpu.launch(kernel, grid, WARP, *ends, *sizes, self.c)
-            self.spare, self.state = ends
-        blocks = blocks_for(self.shape[0] * self.shape[1], single.THREADS)
-        for _ in range(steps - passes * self.strips.depth):
-            ends = (self.state, self.spare)
-            gpu.launch(single.step, blocks, single.THREADS, *ends, *self.shape, self.c)
-            self.spare, self.state = ends
+        self.move_to(first)
+        second = self.vacant()
+        odd = blocks_for(steps, plan.depth) % 2
+        self.fields, self.spare = (first, second) if odd else (second, first)
+        arrays = (*source, *self.spare, *self.fields, self._signals(), *script)
+        plan.together(*arrays, steps, self.taken, last)
 
-    def _stay_resident(self, tiling: Tiling, steps: int) -> None:
-        grid, ends = tiling.blocks(*self.shape), (self.state, self.spare)
-        flags = gpu.xp().zeros(WARP * grid[0] * grid[1], np.int32)
-        kernel = resident(tiling.columns, tiling.rows, WARPS)
-        args = (*ends, flags, self.shape, np.int32(tiling.depth), np.int32(steps), self.c)
-        gpu.launch(kernel, grid, (WARP, tiling.warps), *args, together=True)
-        if blocks_for(steps, tiling.depth) % 2:
-            self.spare, self.state = ends
+    def summary(self) -> tuple[float, float]:
+        """The largest E, and the sum of E², which is not finite if any value is not. It waits."""
+        partials = self.plan.partials
+        transfer.finish()
+        if partials.size > 300:
+            return float(partials[0].max()), float(partials[1].sum(dtype=np.float64))
+        peaks, squares = partials.tolist()
+        return max(peaks), sum(squares)
+
+
+@lru_cache(64)
+def _plan(tissue: Tissue, variant: str | None, device: Device, *_owner: int) -> Plan:
+    return Plan(tissue, variant, device)
+
+
+def steppers(tissue: Tissue, variant: str | None) -> Callable[[Any], Stepper]:
+    """Makes a stepper from fields, or from none for the log's start: on this GPU and thread."""
+    owner = transfer.current_queue()[0], threading.get_ident()
+    return partial(Stepper, _plan(tissue, variant, gpu.current_device(), *owner))

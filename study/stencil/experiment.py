@@ -16,6 +16,7 @@ from study.stencil.problem import Problem
 
 TOLERANCE = {"float64": 1e-11, "float32": 2e-3}  # on whole fields, for t_final ≤ 100
 GRAPH_STEPS = 100  # even, so that a replay leaves each buffer in its place
+SERIAL_UPDATES = 1e9
 REFERENCE_UPDATES = 3e7  # beyond this many cell updates NumPy is too slow to give the answer
 
 
@@ -79,6 +80,12 @@ def log_case(n: int, t_final: float, dtype: str = "float64") -> Case:
     return _case("log", n, Clock(Model().time_step(1 / n)).step_at(t_final), dtype)
 
 
+def opening(case: Case) -> Case:
+    """As much of the start of a log case as one CPU thread takes in a few seconds."""
+    p, most = case.problem, max(1, int(SERIAL_UPDATES / case.problem.tissue.cells))
+    return case if p.steps <= most else _case("log", p.shape[0], most, p.dtype)
+
+
 def sweep(name: str, sizes: tuple[int, ...], updates: float) -> Iterator[Case]:
     """Other sizes, each for about this many cell updates but never past t = 100."""
     for n in sizes:
@@ -123,7 +130,7 @@ def stepwise(
     """A variant made of ``step(e, e_next, r, c)``, which launches the kernels of one time step."""
 
     def prepare(case: Case) -> Trial:
-        c = case.problem.c
+        c = case.problem.tissue.c
         return _replayed(case.problem, lambda e, e_next, r: step(e, e_next, r, c), graph)
 
     return Variant(name, prepare, role)
@@ -134,15 +141,20 @@ def solver(backend: str, variant: str | None = None) -> Variant:
 
     def prepare(case: Case) -> Trial:
         p = case.problem
-        stepper = (cuda if backend == "cuda" else cpu).Stepper(p.shape, p.c, variant)
-        trial = Trial(lambda: stepper.advance(p.steps), lambda: stepper.fields)
-        trial = dataclasses.replace(trial, reset=lambda: start(*stepper.fields))
-        if isinstance(stepper, cuda.Stepper):
-            stages = {"transfer": lambda: gpu.to_host(stepper.state)} if p.shape[0] <= 2048 else {}
-            depth = stepper.strips.depth if stepper.variant == "streaming" else 1
-            return dataclasses.replace(trial, demand=p.demand(depth), stages=stages)
-        some = min(p.steps, 30 * stepper.depth)
-        return dataclasses.replace(trial, slice=(some / p.steps, lambda: stepper.advance(some)))
+        stepper: Any = (cuda if backend == "cuda" else cpu).steppers(p.tissue, variant)(())
+        trial = Trial(
+            lambda: stepper.advance(p.steps),
+            lambda: gpu.namespace(stepper.fields[0]).stack(stepper.fields),
+            lambda: start(*stepper.fields),
+        )
+        if backend == "cpu":
+            some = min(p.steps, 30 * stepper.quantum)
+            return dataclasses.replace(trial, slice=(some / p.steps, lambda: stepper.advance(some)))
+        download = {"transfer": lambda: [*map(gpu.to_host, stepper.fields)]}
+        demand = p.demand(np.inf if stepper.variant == "resident" else stepper.plan.depth)
+        return dataclasses.replace(
+            trial, demand=demand, stages=download if p.shape[0] <= 2048 else {}
+        )
 
     def prepare_if_it_fits(case: Case) -> Trial:
         try:

@@ -40,6 +40,8 @@ def claims(table: pd.DataFrame) -> list[Claim]:
         cause = "its tile is misindexed" if family == "v4" else "an edge is never updated"
         then = runs["seconds"].min()
         found.append(Claim(family, "s", False, then, now, *best, ceiling, f"wrong field: {cause}"))
-    serial = value(table, variant="CPU serial", **LOG), value(table, variant="CPU threaded", **LOG)
+    opening = {"variant": "CPU serial", "case": "log", "n": LOG["n"]}  # timed on the first steps
+    a_step = value(table, **opening) / value(table, "steps", **opening)
+    serial = a_step * LOG["steps"], value(table, variant="CPU threaded", **LOG)
     then, verdict = log["seconds"].iloc[0], "wrong field: no reaction term"
     return [Claim("serial", "s", False, then, *serial, math.nan, math.nan, verdict), *found]

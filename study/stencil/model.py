@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from study import checks
+from study.gpu.arrays import namespace
 from study.gpu.maths import fma, reciprocal
 
 INSTRUCTIONS = 17  # floating-point instructions in one float64 `update` on the GPU
@@ -72,6 +74,29 @@ def coefficients(model: Model, dx: float, dt: float, dtype: Any) -> Coefficients
     return Coefficients(*np.array([alpha, 1 - 4 * alpha, *cubic, -dt, *recovery], dtype))
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tissue:
+    """All that decides how a grid steps. Back ends keep their plans by its identity."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    model: Model
+    dx: float
+    dt: float
+
+    @cached_property
+    def cells(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def field_bytes(self) -> int:
+        return self.cells * self.dtype.itemsize
+
+    @cached_property
+    def c(self) -> Coefficients:
+        return coefficients(self.model, self.dx, self.dt, self.dtype)
+
+
 class Clock(NamedTuple):
     """Steps of ``dt``, of which number ``step`` ended at ``time``.
 
@@ -82,20 +107,36 @@ class Clock(NamedTuple):
     time: float = 0.0
     step: int = 0
 
-    def time_of(self, step: int) -> float:
+    def time_of(self, step: Any) -> Any:
         return self.time + (step - self.step) * self.dt
 
-    def step_at(self, t: float) -> int:
-        """The first step that ends at or after time t."""
-        guess = self.step + math.ceil((t - self.time) / self.dt)
-        return guess - 1 if self.time_of(guess - 1) >= t else guess
+    def step_at(self, t: Any) -> Any:
+        """The first step that ends at or after time t, or after each of an array of times."""
+        steps = (t - self.time) / self.dt
+        whole = np.ceil(steps).astype(int) if isinstance(t, np.ndarray) else math.ceil(steps)
+        guess = self.step + whole
+        return guess - (self.time_of(guess - 1) >= t)
+
+    def step_within(self, name: str, t: Any, first: int, last: float = math.inf) -> int:
+        """``step_at`` for an argument, which must fall in a run from ``first`` to ``last``."""
+        step = self.step_at(checks.real(name, t, least=0))
+        if step < first:
+            raise ValueError(f"{name}: {t} is before the run starts, at {self.time_of(first):g}")
+        if step > last:
+            raise ValueError(f"{name}: {t} is after t_final")
+        return step
+
+
+@register_jitable
+def start_at(y: Any, x: Any, height: int, width: int) -> Any:
+    """The log's start, for a cell or for many: the right half excited, the lower half spent."""
+    return x >= width // 2, y >= height // 2
 
 
 def start(e: Any, r: Any) -> None:
-    """Write the log's start: the right half excited, the lower half spent."""
-    height, width = e.shape
-    e[...] = r[...] = 0
-    e[:, width // 2 :] = r[height // 2 :] = 1
+    """Write the log's start into two fields."""
+    (height, width), xp = e.shape, namespace(e)
+    e[...], r[...] = start_at(xp.arange(height)[:, None], xp.arange(width), height, width)
 
 
 @register_jitable(forceinline=True)
@@ -135,3 +176,11 @@ def mirror(i: Any, n: Any) -> Any:
     while i >= n:
         i = abs(2 * (n - 1) - i)
     return i
+
+
+@register_jitable(forceinline=True)
+def span(tile: Any, extent: Any, size: Any, depth: Any) -> Any:
+    """Along one axis, a tile with its halo: the first cell, the length, and the part it owns."""
+    start, stop = tile * extent, min((tile + 1) * extent, size)
+    first = max(start - depth, 0)
+    return first, min(stop + depth, size) - first, start - first, stop - first

@@ -8,7 +8,7 @@ import numpy as np
 
 from study import gpu
 from study.stencil import reference
-from study.stencil.model import INSTRUCTIONS, Coefficients, Model, coefficients, start
+from study.stencil.model import INSTRUCTIONS, Model, Tissue, start
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,15 +43,15 @@ class Problem:
 
     @property
     def updates(self) -> int:
-        return self.shape[0] * self.shape[1] * self.steps
+        return self.tissue.cells * self.steps
 
     @property
     def field_bytes(self) -> int:
-        return self.shape[0] * self.shape[1] * np.dtype(self.dtype).itemsize
+        return self.tissue.field_bytes
 
     @cached_property
-    def c(self) -> Coefficients:
-        return coefficients(self.model, self.dx, self.dt, self.dtype)
+    def tissue(self) -> Tissue:
+        return Tissue(self.shape, np.dtype(self.dtype), self.model, self.dx, self.dt)
 
     def start(self, xp: Any = np) -> Any:
         """The log's fields."""

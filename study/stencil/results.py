@@ -46,13 +46,5 @@ class Result:
         return self.clock.time_of(self.steps)
 
 
-class Report(NamedTuple):
-    """A back end's state, good until its next step."""
-
-    fields: Array  # excitation and recovery, contiguous
-    peak: float
-    squares: float  # the sum of E², which is not finite if any value of either field is not
-
-
 class DivergenceError(FloatingPointError, ValueError):
     """The fields grew without bound."""

@@ -19,6 +19,9 @@ FEW = "few steps"
 MODEL = "other constants"
 SNAPSHOTS = "snapshots"
 SLICES, MASK = "stimuli on slices", "stimuli on a mask"
+# Runs have up to a few steps, or from there to the most that the reference can afford.
+FEW_STEPS, MOST_STEPS = {"cuda": 100, "cpu": 20}, {"cuda": 10_000, "cpu": 2000}
+MOST_UPDATES = {"cuda": 5e9, "cpu": 3e7}
 LATEST = 30.0  # later, random fields amplify rounding beyond the tolerance
 NUMPY_UPDATES = 2e6  # on a GPU, a larger job's answer comes from CUDA C in float64
 
@@ -148,15 +151,16 @@ def draws(rng: np.random.Generator, backend: str) -> Iterator[Draw]:
         return Draw("simulate", kind, size, ", ".join(options), way, build)
 
     def one(kind: Kind, shape: Any, bits: int, arrays: str, *options: str) -> Draw:
-        longest = 2000 if on_gpu else min(2000, max(40, 3e7 // (shape[0] * shape[1])))
-        steps = between(rng, 1, 12) if FEW in options else between(rng, 20, longest)
+        most = min(MOST_STEPS[backend], MOST_UPDATES[backend] / (shape[0] * shape[1]))
+        few = FEW_STEPS[backend]
+        steps = between(rng, 1, few) if FEW in options else between(rng, few, max(2 * few, most))
         return drawn(kind, _problem(rng, shape, steps, f"float{bits}", options), arrays, *options)
 
     def pair(side: int, steps: int, bits: int, arrays: str, *options: str) -> Iterator[Draw]:
         p = _problem(rng, (side, side + between(rng, 1, 30)), steps, f"float{bits}", options)
         yield drawn("base", p, arrays, *options)
-        shape = tuple(round(10**0.5 * each) for each in p.shape)
-        yield drawn("tenfold", dataclasses.replace(p, shape=shape), arrays, *options)
+        height, width = (round(10**0.5 * each) for each in p.shape)
+        yield drawn("tenfold", dataclasses.replace(p, shape=(height, width)), arrays, *options)
 
     def sides(draw: Any, low: int, high: int) -> tuple[int, int]:
         return draw(rng, low, high), draw(rng, low, high)
@@ -179,7 +183,7 @@ def draws(rng: np.random.Generator, backend: str) -> Iterator[Draw]:
     yield one("prime", 2 * (prime(rng, 200, 1500),), 64, "NumPy", LOGS_START)
     yield one("prime", sides(prime, 1000, 5000), 64, "CuPy", FEW)
     yield from pair(between(rng, 800, 1300), between(rng, 200, 1000), 64, "CuPy")
-    yield from pair(between(rng, 800, 1300), between(rng, 20, 400), 32, "NumPy")
+    yield from pair(between(rng, 800, 1300), between(rng, 100, 2000), 32, "NumPy")
 
 
 def through_run(rng: np.random.Generator) -> Detour:

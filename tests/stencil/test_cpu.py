@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import compilations
 
 from study import stencil
 from study.stencil import cpu, experiment, faults, reference
@@ -75,3 +76,33 @@ def test_edges_left_at_zero_drain_and_the_mirrored_one_does_not():
 def test_a_skipped_column_flickers(steps, corner):
     t_final = steps * stencil.Model().time_step(1 / 64)
     assert (faults.run(64, t_final, "last row and column skipped")[0, :, -1] == corner).all()
+
+
+@pytest.mark.parametrize("shape", [(7, 5), (1100, 1001)])
+def test_every_sort_of_event(eventful, shape):
+    call = eventful(shape, 6)
+    result = stencil.simulate(**call, backend="cpu")
+    (e, r), frames = call["initial"], []
+    for step in range(7):
+        frames += [e.copy() for t in call["snapshots"] if t == step * result.dt]
+        if step < 6:
+            for _, region, value in (
+                each for each in call["stimuli"] if each[0] == step * result.dt
+            ):
+                e[region] = value
+            e, r = reference.advance(e, r, 1, call["dx"], result.dt, stencil.Model())
+    assert abs(result.snapshots[::-1] - frames).max() < 1e-13
+    assert abs(np.array([result.excitation, result.recovery]) - [e, r]).max() < 1e-13
+    assert (result.max, result.l2norm) == pytest.approx((e.max(), np.mean(e**2) ** 0.5), 1e-13)
+
+
+def test_new_sizes_constants_and_forms_compile_nothing():
+    for n in (20, 300):
+        stencil.simulate(n, 0.1, backend="cpu")
+    frozen = np.ones((2, 50, 700))
+    frozen.flags.writeable = False
+    with compilations() as found:
+        stencil.simulate(311, 0.2, model={"a": 0.11}, backend="cpu")
+        for fields in (frozen, frozen.transpose(0, 2, 1), frozen[:, :9, :9].astype(int)):
+            stencil.simulate(t_final=0.1, initial=fields, dx=0.01, backend="cpu")
+    assert not found

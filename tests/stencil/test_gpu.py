@@ -1,7 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from support import compilations
 
 from study import gpu, stencil
 from study.stencil import cuda
@@ -17,17 +20,48 @@ def test_the_published_run():
 
 
 @settings(max_examples=30)
-@given(st.tuples(st.integers(2, 1100), st.integers(2, 1100)), st.integers(1, 300))
-def test_all_kernels_give_the_same_bits(shape, steps):
-    fields = gpu.to_device(np.random.default_rng(shape).random((2, *shape)))
-    t_final = steps * stencil.Model().time_step(0.002)
-    default, *others = (
-        stencil.simulate(t_final=t_final, initial=fields, dx=0.002, variant=variant)
-        for variant in (None, "streaming", "single")
-    )
-    for other in others:
-        assert (other.excitation == default.excitation).all()
-        assert (other.recovery == default.recovery).all()
+@given(
+    st.tuples(st.integers(2, 1100), st.integers(2, 1100)),
+    st.integers(2, 300),
+    st.sampled_from(["float64", "float32"]),
+)
+@example((1024, 1024), 301, "float32")
+@example((1249, 1201), 40, "float64")
+@example((600, 555), 101, "float64")
+def test_all_kernels_give_the_same_bits(eventful, gap, shape, steps, dtype):
+    call = eventful(shape, steps) | {"dtype": dtype}
+    call["initial"] = gpu.to_device(call["initial"], dtype)
+    plain = stencil.simulate(**call, variant="single")
+    for variant in (None, "streaming", "tiled"):
+        result = stencil.simulate(**call, variant=variant)
+        assert gap(result, plain) == 0
+        assert (result.max, result.l2norm) == pytest.approx((plain.max, plain.l2norm), 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(90, 70), (700, 600), (1500, 1500)])
+def test_events_over_several_pieces(monkeypatch, eventful, gap, shape):
+    monkeypatch.setattr(cuda, "PIECE_SECONDS", 1e-4)
+    call = eventful(shape, 61)
+    assert gap(stencil.simulate(**call), stencil.simulate(**call, backend="cpu")) < 1e-12
+
+
+def test_new_sizes_and_constants_compile_nothing():
+    for n in (101, 650, 1700):
+        stencil.simulate(n, 0.05)
+    with compilations() as found:
+        for n in (103, 661, 1711):
+            stencil.simulate(n, 0.06, model={"a": 0.11}, snapshots=[0.01])
+    assert not found
+
+
+def test_threads_do_not_share_a_summary():
+    def norm(level):
+        fields = gpu.to_device(np.full((2, 30, 30), level))
+        return stencil.simulate(t_final=1, initial=fields).l2norm
+
+    levels = np.linspace(0, 1, 64)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(norm, levels)) == list(map(norm, levels))
 
 
 @pytest.mark.parametrize("shape", [(1301, 1777), (2, 300_001), (300_001, 2)])
@@ -36,20 +70,25 @@ def test_large_and_skinny_grids(error_after, shape):
 
 
 @pytest.mark.parametrize(
-    ("limits", "variant"),
+    ("limits", "side", "variant"),
     [
-        ({"multiprocessors": 40, "shared_per_block": 48 << 10}, "resident"),
-        ({"multiprocessors": 4, "fp64_lanes": 64, "bandwidth": 1e10}, "streaming"),
-        ({"cooperative": False, "fp64_lanes": 2, "bandwidth": 1e12}, "single"),
+        ({"multiprocessors": 40, "shared_per_block": 48 << 10}, 101, "resident"),
+        ({"multiprocessors": 40, "shared_per_block": 48 << 10}, 301, "resident"),
+        ({"multiprocessors": 4, "fp64_lanes": 64, "bandwidth": 1e10}, 301, "streaming"),
+        ({"cooperative": False, "shared_per_block": 48 << 10}, 101, "tiled"),
+        ({"cooperative": False}, 20, "resident"),
+        ({"cooperative": False, "fp64_lanes": 2, "multiprocessors": 8}, 301, "single"),
     ],
 )
-def test_smaller_cards(error_after, limits, variant):
-    limits["multiprocessors"] = min(
-        limits.get("multiprocessors", 99), gpu.current_device().multiprocessors
-    )
+def test_smaller_cards(eventful, gap, limits, side, variant):
+    if limits.get("multiprocessors", 0) > gpu.current_device().multiprocessors:
+        pytest.skip("this card is smaller still")
+    call = eventful((side, side), 31)
+    expected = stencil.simulate(**call)  # which leaves a plan that must not be used again
     with gpu.limited(**limits):
-        assert cuda.default_variant(301, 301, 8, gpu.current_device()) == variant
-        assert error_after((301, 301), 31, backend="cuda") < 1e-12
+        result = stencil.simulate(**call)
+    assert result.variant == variant
+    assert gap(result, expected) == 0
 
 
 @pytest.mark.parametrize("backend", ["cuda", "cpu"])

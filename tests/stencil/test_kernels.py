@@ -1,11 +1,13 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from support import notebook
 
-from study import gpu
+from study import gpu, stencil
 from study.bench.checking import check
-from study.stencil import cuda, experiment, reference
-from study.stencil.model import Model, coefficients
+from study.stencil import cuda, experiment
+from study.stencil.layouts import Bands, Tiles
 
 pytestmark = pytest.mark.kernels
 
@@ -15,21 +17,44 @@ pytestmark = pytest.mark.kernels
     ("shape", "dtype"), [((2, 2), "float64"), ((3, 7), "float32"), ((11, 59), "float64")]
 )
 def test_solver_kernels(error_after, variant, shape, dtype):
-    error = error_after(shape, 9, backend="cuda", variant=variant, dtype=dtype)
+    error = error_after(shape, 10, backend="cuda", variant=variant, dtype=dtype)
     assert error < (1e-13 if dtype == "float64" else 1e-5)
 
 
-@pytest.mark.parametrize("patch", cuda.PATCHES)
-def test_every_patch_trades_halos_between_four_tiles(patch):
-    tiling = cuda.Tiling(*patch, warps=2, depth=2)
-    shape = (2 * tiling.rows - 3, 32 * tiling.columns - 3)  # one cell more than a tile owns
-    assert tiling.blocks(*shape) == (2, 2)
-    fields, dt = np.random.default_rng(1).random((2, *shape)), Model().time_step(0.004)
-    stepper = cuda.Stepper(shape, coefficients(Model(), 0.004, dt, np.float64), "resident")
-    stepper.tiling, stepper.fields[...] = tiling, gpu.to_device(fields)
-    stepper.advance(5)
-    expected = reference.advance(*fields, 5, 0.004, dt, Model())
-    assert abs(gpu.to_host(stepper.fields) - expected).max() < 1e-13
+@pytest.mark.parametrize(
+    ("variant", "layout", "shape"),
+    [
+        ("resident", Tiles(4, 5, 2), (9, 11)),
+        ("resident", Tiles(3, 3, 3), (7, 5)),
+        ("tiled", Tiles(2, 5, 3), (7, 11)),
+        ("resident", Bands(4, 2), (33, 129)),
+    ],
+)
+def test_blocks_share_their_edges_and_events(monkeypatch, eventful, gap, variant, layout, shape):
+    def steppers(tissue, variant):
+        return partial(cuda.Stepper, cuda.Plan(tissue, variant, gpu.current_device(), layout))
+
+    monkeypatch.setattr(cuda, "steppers", steppers)
+    call = eventful(shape, 4 if isinstance(layout, Bands) else 12)
+    before = call["initial"].copy()
+    result = stencil.simulate(**call, backend="cuda", variant=variant)
+    expected = stencil.simulate(**call, backend="cpu")
+    assert gap(result, expected) < 1e-13
+    assert (result.max, result.l2norm) == pytest.approx((expected.max, expected.l2norm), 1e-13)
+    assert np.array_equal(call["initial"], before)
+
+
+def test_the_logs_start(gap):
+    on_card, on_host = (stencil.simulate(5, 0.1, backend=each) for each in ("cuda", "cpu"))
+    assert gap(on_card, on_host) < 1e-15
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the simulator computes with NumPy
+@pytest.mark.parametrize("variant", ["resident", "single"])
+def test_a_recovery_that_overflows_in_the_last_step_is_seen(variant):
+    fields = np.zeros((3, 3)), np.full((3, 3), 1e200)
+    with pytest.raises(stencil.DivergenceError):
+        stencil.simulate(t_final=1e-9, initial=fields, backend="cuda", variant=variant)
 
 
 @pytest.mark.parametrize("index", range(12))

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from support import compiled, notebook
 
-from study.stencil import cuda
-from study.stencil.kernels import packing, resident, single, streaming
+from study.stencil import layouts
+from study.stencil.kernels import beginning, resident, single, streaming, tiled
 from study.stencil.model import Model, coefficients
 
 pytestmark = [pytest.mark.ptx, pytest.mark.parametrize("dtype", [np.float64, np.float32])]
+ONE = np.int32(1)
 
 
 def build(kernel, dtype, *args):
@@ -14,27 +15,36 @@ def build(kernel, dtype, *args):
     return compiled(kernel, *args, c, float32=dtype is np.float32)
 
 
+def script(dtype):
+    return [np.zeros(1, each) for each in (np.int64, bool, dtype)]
+
+
+def test_beginning(dtype):
+    compiled(beginning.begin, *np.zeros((2, 4), dtype), 2, 2, float32=dtype is np.float32)
+
+
 def test_single(dtype):
-    state = np.zeros(8, dtype)
-    assert "ld.global.v2" in build(single.step, dtype, state, state, 2, 2)
-
-
-def test_packing(dtype):
-    state = np.zeros(8, dtype)
-    compiled(packing.pack, state, state, state, float32=dtype is np.float32)
-    compiled(packing.unpack, state, state, state.reshape(2, 4), float32=dtype is np.float32)
+    fields = np.zeros((4, 8), dtype)
+    assert ".local" not in build(single.step, dtype, *fields, 1, fields, 2)
 
 
 def test_streaming_keeps_its_pipeline_in_registers(dtype):
-    state, sizes = np.zeros(8, dtype), np.ones(3, np.int32)
-    assert ".local" not in build(streaming.streaming(*cuda.PIPELINE), dtype, state, state, *sizes)
+    kernel, fields = streaming.streaming(*layouts.PIPELINE), np.zeros((4, 8), dtype)
+    assert ".local" not in build(kernel, dtype, *fields, 1, 3 * (ONE,))
 
 
-@pytest.mark.parametrize("patch", cuda.PATCHES)
-def test_resident_keeps_its_tile_in_registers(dtype, patch):
-    state, flags, one = np.zeros(8, dtype), np.zeros(1, np.int32), np.int32(1)
-    kernel = resident.resident(*patch, cuda.WARPS)
-    assert ".local" not in build(kernel, dtype, state, state, flags, (2, 2), one, one)
+@pytest.mark.parametrize("cells", layouts.CELLS)
+def test_tiled_keeps_its_cells_in_registers(dtype, cells):
+    fields, flags = np.zeros((6, 8), dtype), np.zeros(1, np.int32)
+    args = (*fields, flags, *script(dtype), 1, 1, 1, fields, 6 * (ONE,))
+    assert ".local" not in build(tiled.tiled(cells), dtype, *args)
+
+
+def test_resident_keeps_its_tile_in_registers(dtype):
+    fields, board = np.zeros((4, 8), dtype), np.zeros(1, np.int64)
+    args = (*fields, board, *script(dtype), 1, 1, fields, (ONE, ONE))
+    for bands in layouts.ROWS[fields.itemsize]:
+        assert ".local" not in build(resident.resident(*bands), dtype, *args)
 
 
 def test_the_logs_variants(dtype):
@@ -43,7 +53,7 @@ def test_the_logs_variants(dtype):
         build(kernel, dtype, field, field)
     v2, v3, v4 = (
         build(kernel, dtype, field, field, field)
-        for kernel in (cells.fused, cells.in_locals, cells.tiled)
+        for kernel in (cells.fused, cells.in_locals, cells.in_shared)
     )
     assert v2.count("st.global") > v3.count("st.global") == 2
     assert "ld.shared" in v4 and "ld.shared" not in v3

@@ -86,6 +86,9 @@ def test_lists_integers_and_strided_fields():
         ({"model": {"d": -1}}, ValueError, "d must be at least 0"),
         ({"model": {"kk": 1}}, TypeError, "kk"),
         ({"snapshots": [2000]}, ValueError, "snapshots"),
+        ({"snapshots": [*range(9), np.nan, 9]}, ValueError, "snapshots must be finite"),
+        ({"snapshots": [*range(9), 2000, 9]}, ValueError, "snapshots: 2000"),
+        ({"dx": [0.1]}, TypeError, "dx must be a real number"),
         ({"snapshots": 3}, TypeError, "snapshots"),
         ({"stimuli": [(1, np.s_[500:600])]}, ValueError, "holds no cell"),
         ({"stimuli": [(1, np.s_[500, 0])]}, ValueError, "does not fit"),
@@ -124,3 +127,25 @@ def test_ctrl_c_stops_an_endless_run():
 def test_a_stimulus_does_not_hide_a_nan():
     with pytest.raises(ValueError, match="initial holds NaN"):
         stencil.simulate(initial=(SQUARE + np.nan, SQUARE), stimuli=[(0, np.s_[:])])
+
+
+@pytest.mark.parametrize("t_final", [0, 0.05, 3])
+def test_the_callers_fields_are_neither_written_nor_returned(t_final):
+    fields = tuple(np.random.default_rng(3).random((2, 9, 9)))
+    before = np.array(fields)
+    for stimuli in ((), [(0, np.s_[:])]):
+        result = stencil.simulate(t_final=t_final, initial=fields, stimuli=stimuli)
+        assert result.max == result.excitation.max()
+        result.excitation[...] = result.recovery[...] = 7
+        assert np.array_equal(fields, before)
+
+
+def test_a_repeated_call_is_still_checked():
+    stencil.simulate(8, 1)
+    stencil.simulate(t_final=1, initial=(SQUARE, SQUARE))
+    with pytest.raises(TypeError, match="n must be an integer"):
+        stencil.simulate(8.0, 1)
+    with pytest.raises(TypeError, match="pair of fields"):
+        stencil.simulate(8, 1, initial=())
+    with pytest.raises(ValueError, match="initial holds NaN"):
+        stencil.simulate(t_final=1, initial=(SQUARE, SQUARE + np.nan))

@@ -1,1 +1,1 @@
-"""The solver's kernels. Each reads and writes cells as (E, R) pairs in a flat array."""
+"""The solver's kernels. Each takes the excitation and the recovery as flat arrays."""

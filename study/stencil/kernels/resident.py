@@ -1,153 +1,234 @@
-"""The whole run in one launch, with the grid held in the GPU's registers.
+"""The whole run in one launch, with the grid in the GPU's registers and no halo.
 
-A block keeps one tile and a halo ``depth`` cells deep. It takes ``depth`` steps alone, which use
-the halo up, then trades rims with its eight neighbours through global memory. A warp holds a band
-of the tile's rows, and a lane a few columns of the band.
+A block keeps one tile: a warp holds a band of its rows, and a lane four columns of the band. At
+every step it posts its edges to the four blocks around it. Only the excitation needs them, so the
+recovery is computed while they travel.
 """
 
+import math
 from functools import cache
 from typing import Any
 
-from numba import cuda, int64, uint32
+from numba import cuda, int32, uint32
 
 from study import gpu
 from study.gpu.jit import Kernel
-from study.gpu.memory import load2, observe, signal, wide_store
+from study.gpu.posts import glance, post
 from study.gpu.warp import WARP
-from study.stencil.kernels.row import advance_row, assign
-from study.stencil.model import Coefficients, mirror
+from study.stencil.kernels.cues import act, due
+from study.stencil.kernels.summary import include, publish
+from study.stencil.model import Coefficients, diffuse, excite, recover
 
-# Sets of a thread's cells, a bit a cell: all, those it does not own, those it does, and the
-# owned ones that another block reads.
-ALL, HALO, OWN, RIM = range(4)
+COLUMNS, WARPS = 4, 8  # of a lane, and in a block
+WIDE, THREADS = WARP * COLUMNS, WARP * WARPS  # so a block has a thread for each end of a column
+PLANE = WARP + 1
+PITCH = COLUMNS * PLANE
+POSTS = 4 * THREADS  # a block's inbox: two axes, and two sets that are used in turn
 
 
-@gpu.inlined
-def place(block: int, offset: int, extent: int, size: int, depth: int) -> Any:
-    """Along one axis, a tile cell's index in the grid, whether it is owned, and whether hidden."""
-    start = block * (extent - 2 * depth)
-    stop = min(start + extent - 2 * depth, size)
-    i = start - depth + offset
-    # A mirror image reaches one cell further in than a neighbour's halo does.
-    hidden = max(start, 1) + depth <= i < min(stop, size - 1) - depth
-    return mirror(min(i, size - 1 + depth), size), start <= i < stop, hidden
+def shared_cells(rows: int) -> int:
+    """The size of a tile's copy in shared memory, with its ring of ghosts."""
+    return (WARPS * rows + 2) * PITCH + 1
 
 
 @gpu.inlined
-def survey(sets: Any, starts: Any, xs: Any, shape: Any, depth: int) -> None:
-    """Work out once where a thread's cells are, so that an exchange needs little arithmetic."""
-    (height, width), rows, columns = shape, len(starts), len(xs)
-    tall, wide = cuda.blockDim.y * rows, WARP * columns
-    own = rim = int64(0)
-    for cell in range(rows * columns):
-        i, j = divmod(cell, columns)
-        y, own_y, hidden_y = place(
-            cuda.blockIdx.y, cuda.threadIdx.y * rows + i, tall, height, depth
-        )
-        x, own_x, hidden_x = place(
-            cuda.blockIdx.x, cuda.threadIdx.x * columns + j, wide, width, depth
-        )
-        if cuda.threadIdx.x == 0:
-            starts[i] = 2 * y * width
-        if cuda.threadIdx.y == 0:
-            xs[j] = 2 * x
-        own |= int64(own_y and own_x) << cell
-        rim |= int64(own_y and own_x and not (hidden_y and hidden_x)) << cell
-    sets[ALL], sets[HALO], sets[OWN], sets[RIM] = -1, ~own, own, rim
-    cuda.syncthreads()
+def slot(y: int, x: int) -> int:
+    """Where the copy has a cell. Every fourth column is adjacent, so lanes share no bank."""
+    return (y + 1) * PITCH + (x & 3) * PLANE + (x >> 2) + 1
 
 
 @gpu.inlined
-def load_cells(i: int, args: Any) -> None:
-    e, r, state, starts, xs, chosen = args
-    start = starts[i]
-    for j in range(len(xs)):
-        if chosen >> (i * len(xs) + j) & 1:
-            e[i, j], r[i, j] = load2(state, uint32(start + xs[j]))
+def origin(block: int, extent: int, size: int) -> int:
+    """Where a tile starts. The last one overlaps its neighbour, to end with the grid."""
+    return min(block * extent, size - extent)
 
 
 @gpu.inlined
-def store_cells(i: int, args: Any) -> None:
-    e, r, state, starts, xs, chosen = args
-    start = starts[i]
-    for j in range(len(xs)):
-        if chosen >> (i * len(xs) + j) & 1:
-            wide_store(state, uint32(start + xs[j]), (e[i, j], r[i, j]))
+def facing(block: int, side: int, extent: int, size: int) -> Any:
+    """On a tile's near (0) or far (1) side: the line to post, and the block and side to get it.
+
+    At the grid's edge, a tile posts the line that the mirror shows to itself.
+    """
+    other, start = block + 2 * side - 1, origin(block, extent, size)
+    if other < 0 or other * extent >= size:
+        return extent - 2 if side else 1, block, side
+    return origin(other, extent, size) + (-1 if side else extent) - start, other, 1 - side
 
 
 @gpu.inlined
-def advance_cells(i: int, args: Any) -> None:
-    """Step row i in place. ``north`` carries the row above as it was before its own step."""
-    e, r, north, beneath, out, c = args
-    advance_row(north, e[i], r[i], e[i + 1] if i + 1 < len(e) else beneath, out, c)
-    assign(north, e[i])
-    assign(e[i], out)
+def routes(height: int, width: int, tall: int) -> Any:
+    """For each axis: the cell this thread posts, its address, its own, and the ghost it fills."""
+    side, along = cuda.threadIdx.x // WIDE, cuda.threadIdx.x % WIDE
+    row, column, across = cuda.blockIdx.y, cuda.blockIdx.x, cuda.gridDim.x
+    y, to_row, y_side = facing(row, side, tall, height)
+    x, to_column, x_side = facing(column, side, WIDE, width)
+    inbox = (row * across + column) * POSTS + cuda.threadIdx.x
+    vertical = (
+        uint32(slot(y, along)),
+        uint32((to_row * across + column) * POSTS + y_side * WIDE + along),
+        uint32(inbox),
+        uint32(slot(tall if side else -1, along)),
+    )
+    horizontal = (
+        uint32(slot(along, x)),
+        uint32((row * across + to_column) * POSTS + THREADS + x_side * WIDE + along),
+        uint32(inbox + THREADS),
+        uint32(slot(along, WIDE if side else -1)),
+    )
+    return vertical, horizontal, along < tall
 
 
 @gpu.inlined
-def trade_edges(edges: Any, e: Any, north: Any, beneath: Any) -> None:
-    """Show this warp's first and last rows to the warps above and below, and take theirs."""
-    lane, warp = cuda.threadIdx.x, cuda.threadIdx.y
-    for j in range(len(north)):
-        edges[warp, 0, j, lane], edges[warp, 1, j, lane] = e[0, j], e[len(e) - 1, j]
-    cuda.syncthreads()
-    above, below = uint32(max(warp - 1, 0)), uint32(min(warp + 1, cuda.blockDim.y - 1))
-    for j in range(len(north)):
-        north[j], beneath[j] = edges[above, 1, j, lane], edges[below, 0, j, lane]
+def in_turn(address: int, stamp: int) -> int:
+    """A block can be a step ahead of its neighbour, so odd and even steps have their own posts."""
+    return uint32(address + (stamp & 1) * (POSTS // 2))
 
 
 @gpu.inlined
-def meet_neighbours(flags: Any, turn: int) -> None:
-    """Announce that this block's rim is written, and wait until those around it are."""
-    lane, across = cuda.threadIdx.x, cuda.gridDim.x
-    cuda.syncthreads()
-    if cuda.threadIdx.y == 0:
-        if lane == 0:
-            signal(flags, WARP * (cuda.blockIdx.y * across + cuda.blockIdx.x), turn)
-        x, y = cuda.blockIdx.x + lane % 3 - 1, cuda.blockIdx.y + lane // 3 - 1
-        if lane < 9 and lane != 4 and 0 <= x < across and 0 <= y < cuda.gridDim.y:
-            while observe(flags, WARP * (y * across + x)) < turn:  # a cache line to each flag
-                pass
-    cuda.syncthreads()
+def look(board: Any, route: Any, stamp: int, like: Any) -> Any:
+    return glance(board, in_turn(route[2], stamp), like)
+
+
+@gpu.inlined
+def send(board: Any, copy: Any, route: Any, stamp: int) -> None:
+    post(board, in_turn(route[1], stamp), copy[route[0]], stamp, stamp)
+
+
+@gpu.inlined
+def receive(board: Any, copy: Any, route: Any, stamp: int, seen: Any) -> None:
+    """Fill a ghost. ``seen`` is an earlier glance at its post, which may have come too soon."""
+    while (seen[1] != stamp) | (seen[2] != stamp):
+        seen = look(board, route, stamp, seen[0])
+    copy[route[3]] = seen[0]
+
+
+@gpu.inlined
+def load_row(i: int, args: Any) -> None:
+    band, r, e_in, r_in, corner, width = args
+    for j in range(COLUMNS):
+        place = uint32(corner + i * width + j)
+        band[slot(i, j)], r[i, j] = e_in[place], r_in[place]
+
+
+@gpu.inlined
+def take_row(i: int, args: Any) -> None:
+    e, band = args
+    for j in range(COLUMNS):
+        e[i, j] = band[slot(i, j)]
+
+
+@gpu.inlined
+def store_row(i: int, args: Any) -> None:
+    """Store and summarise the cells that no earlier tile holds too."""
+    e, r, e_out, r_out, corner, width, (first_i, first_j), found = args
+    for j in range(COLUMNS):
+        if (i >= first_i) & (j >= first_j):
+            place = uint32(corner + i * width + j)
+            e_out[place], r_out[place] = e[i, j], r[i, j]
+            found[0], found[1] = include(found[0], found[1], e[i, j], r[i, j])
+
+
+@gpu.inlined
+def excite_row(i: int, args: Any) -> None:
+    """Excite row i in place. ``north`` carries the row above as it was before its own step."""
+    e, r, band, north, beneath, c = args
+    west, beyond = band[slot(i, -1)], band[slot(i, COLUMNS)]
+    cuda.syncwarp()  # or a lane could overwrite a cell that the next has yet to read
+    for j in range(COLUMNS):
+        south = e[i + 1, j] if i + 1 < len(e) else beneath[j]
+        east = e[i, j + 1] if j + 1 < COLUMNS else beyond
+        excited = excite(diffuse(e[i, j], north[j], south, west, east, c), r[i, j], c)
+        north[j] = west = e[i, j]
+        band[slot(i, j)] = e[i, j] = excited
+
+
+@gpu.inlined
+def recover_row(i: int, args: Any) -> None:
+    e, r, first, c = args
+    for j in range(COLUMNS):
+        r[first + i, j] = recover(e[first + i, j], r[first + i, j], c)
 
 
 @cache
-def resident(columns: int, rows: int, warps: int) -> Kernel:
-    """A kernel whose threads hold rows × columns cells, in blocks of up to ``warps`` warps.
+def resident(rows: int, crowd: int, early: int = 0) -> Kernel:
+    """A kernel whose threads hold ``rows`` rows, for a grid no smaller than one tile."""
+    load, take, store = (gpu.unrolled(rows, each) for each in (load_row, take_row, store_row))
+    excite_all, early = gpu.unrolled(rows, excite_row), early or rows // 2
+    recover_some, recover_rest = (gpu.unrolled(n, recover_row) for n in (early, rows - early))
 
-    The state starts in ``even``, and changes buffer with every ``depth`` steps begun.
-    """
-    load_tile, store_tile = gpu.unrolled(rows, load_cells), gpu.unrolled(rows, store_cells)
-    advance_tile = gpu.unrolled(rows, advance_cells)
-
-    @gpu.kernel(launch_bounds=(WARP * warps, 1))
+    @gpu.kernel(launch_bounds=(THREADS, crowd))
     def run(
-        even: Any, odd: Any, flags: Any, shape: Any, depth: int, steps: int, c: Coefficients
+        e_in: Any,
+        r_in: Any,
+        e_out: Any,
+        r_out: Any,
+        board: Any,
+        table: Any,
+        masks: Any,
+        frames: Any,
+        steps: int,
+        taken: int,
+        partials: Any,
+        shape: Any,
+        c: Coefficients,
     ) -> None:
-        e = cuda.local.array((rows, columns), even.dtype)
-        r = cuda.local.array((rows, columns), even.dtype)
-        north, out = cuda.local.array(columns, even.dtype), cuda.local.array(columns, even.dtype)
-        beneath, xs = cuda.local.array(columns, even.dtype), cuda.local.array(columns, uint32)
-        # Two sets, used in turn, so a fast warp cannot overwrite what a slow one has yet to read.
-        edges = cuda.shared.array((2, warps, 2, columns, WARP), even.dtype)
-        # Addresses wait in shared memory, because the cells need every register.
-        all_sets = cuda.shared.array((warps, 4, WARP), int64)
-        all_starts = cuda.shared.array((warps, rows), uint32)
-        all_xs = cuda.shared.array((WARP, columns), uint32)
-        lane, warp = cuda.threadIdx.x, cuda.threadIdx.y
-        sets, starts = all_sets[warp, :, lane], all_starts[warp]
-        survey(sets, starts, all_xs[lane], shape, depth)
+        e = cuda.local.array((rows, COLUMNS), e_in.dtype)
+        r = cuda.local.array((rows, COLUMNS), e_in.dtype)
+        north = cuda.local.array(COLUMNS, e_in.dtype)
+        beneath = cuda.local.array(COLUMNS, e_in.dtype)
+        (height, width), copy = shape, cuda.shared.array(0, e_in.dtype)
+        warp, lane = cuda.threadIdx.x // WARP, cuda.threadIdx.x % WARP
+        band = copy[warp * rows * PITCH + lane :]  # in which the thread's own corner is (0, 0)
+        top = int32(origin(cuda.blockIdx.y, WARPS * rows, height) + warp * rows)
+        left = int32(origin(cuda.blockIdx.x, WIDE, width) + lane * COLUMNS)
+        corner = uint32(top * width + left)
+        vertical, horizontal, beside = routes(height, width, WARPS * rows)
+        load((band, r, e_in, r_in, corner, width))
 
-        for turn in range((steps + depth - 1) // depth):
-            source, target = (odd, even) if turn % 2 else (even, odd)
-            assign(xs, all_xs[lane])
-            load_tile((e, r, source, starts, xs, sets[HALO if turn else ALL]))
-            remaining = steps - turn * depth
-            for step in range(min(depth, remaining)):
-                trade_edges(edges[step % 2], e, north, beneath)
-                advance_tile((e, r, north, beneath, out, c))
-            assign(xs, all_xs[lane])
-            store_tile((e, r, target, starts, xs, sets[RIM if remaining > depth else OWN]))
-            meet_neighbours(flags, turn + 1)
+        script, cue, done = (table, masks, frames), int32(0), int32(0)
+        while True:
+            while due(script, cue) == done:
+                for cell in range(rows * COLUMNS):
+                    i, j = cell >> 2, cell & 3
+                    place, at = uint32(corner + i * width + j), uint32(slot(i, j))
+                    band[at] = act(script, cue, place, width, band[at], True)
+                cue = int32(cue + 1)
+            take((e, band))
+            if done == steps:
+                break
+            first, stop = done, int32(min(steps, due(script, cue)))
+            while True:  # a turn finishes one step and begins the next
+                stamp = int32(taken + done + 1)
+                cuda.syncthreads()  # the copy is whole
+                if done < stop:
+                    send(board, copy, vertical, stamp)
+                    if beside:
+                        send(board, copy, horizontal, stamp)
+                if done > first:
+                    recover_some((e, r, 0, c))
+                cuda.syncwarp()  # or the compiler looks for the posts before they can have come
+                seen = (
+                    look(board, vertical, stamp, c.alpha),
+                    look(board, horizontal, stamp, c.alpha),
+                )
+                if done > first:
+                    recover_rest((e, r, early, c))
+                if done == stop:
+                    break
+                receive(board, copy, vertical, stamp, seen[0])
+                if beside:
+                    receive(board, copy, horizontal, stamp, seen[1])
+                cuda.syncthreads()  # so is its ring
+                for j in range(COLUMNS):
+                    north[j], beneath[j] = band[slot(-1, j)], band[slot(rows, j)]
+                cuda.syncthreads()  # no warp needs another's old rows any more
+                excite_all((e, r, band, north, beneath, c))
+                done = int32(done + 1)
+
+        found = cuda.local.array(2, e_in.dtype)
+        found[0], found[1] = -math.inf, 0
+        shared = int32(cuda.blockIdx.y * WARPS * rows - top), int32(cuda.blockIdx.x * WIDE - left)
+        store((e, r, e_out, r_out, corner, width, shared, found))
+        publish(partials, found[0], found[1])
 
     return run

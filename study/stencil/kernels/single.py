@@ -1,22 +1,39 @@
-"""One step a launch, a thread a cell. Memory-bound: every step moves the whole state."""
+"""One step a launch. Memory-bound: every step moves the whole state."""
 
+import math
 from typing import Any
 
-from numba import cuda
+from numba import cuda, int64, uint32, uint64
 
-from study.gpu.memory import load2, wide_store
-from study.stencil.model import Coefficients, mirror, update
+from study import gpu
+from study.gpu.memory import prefetch
+from study.stencil.kernels.summary import include, publish
+from study.stencil.model import Coefficients, update
 
-THREADS = 128
+THREADS, BLOCKS = 256, 6  # in a block, and on a multiprocessor
 
 
-@cuda.jit
-def step(source: Any, target: Any, height: int, width: int, c: Coefficients) -> None:
-    y, x = divmod(cuda.grid(1), width)  # x is contiguous, so a warp reads one row segment
-    if y < height:
-        e, r = load2(source, 2 * (y * width + x))
-        north = source[2 * (mirror(y - 1, height) * width + x)]
-        south = source[2 * (mirror(y + 1, height) * width + x)]
-        west = source[2 * (y * width + mirror(x - 1, width))]
-        east = source[2 * (y * width + mirror(x + 1, width))]
-        wide_store(target, 2 * (y * width + x), update(e, r, north, south, west, east, c))
+@gpu.kernel(launch_bounds=(THREADS, BLOCKS))
+def step(
+    e: Any, r: Any, e_next: Any, r_next: Any, last: int, partials: Any, width: int, c: Coefficients
+) -> None:
+    """Threads stride over the flat grid, keeping count of their column. ``r_next`` may be ``r``."""
+    i, stride = cuda.grid(1), cuda.gridsize(1)
+    x, shift = int64(uint32(i) % uint32(width)), int64(uint32(stride) % uint32(width))
+    peak, squares = e.dtype.type(-math.inf), e.dtype.type(0)
+    while i < len(e):
+        north = e[uint64(i - width if i >= width else i + width)]
+        south = e[uint64(i + width if i + width < len(e) else i - width)]
+        west = e[uint64(i - 1 if x > 0 else i + 1)]
+        east = e[uint64(i + 1 if x + 1 < width else i - 1)]
+        here, spent = e[uint64(i)], r[uint64(i)]
+        if i + stride < len(e):
+            prefetch(e, i + stride)
+            prefetch(r, i + stride)
+        here, spent = update(here, spent, north, south, west, east, c)
+        e_next[uint64(i)], r_next[uint64(i)] = here, spent
+        if last:
+            peak, squares = include(peak, squares, here, spent)
+        i, x = i + stride, x + shift if x + shift < width else x + shift - width
+    if last:
+        publish(partials, peak, squares)

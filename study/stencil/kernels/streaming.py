@@ -12,12 +12,35 @@ from numba import cuda, int32, int64, uint32
 
 from study import gpu
 from study.gpu.jit import Kernel
-from study.gpu.memory import load2, prefetch, wide_store
-from study.gpu.warp import WARP
-from study.stencil.kernels.row import advance_row, assign
-from study.stencil.model import Coefficients, mirror
+from study.gpu.memory import prefetch
+from study.gpu.warp import ALL_LANES, WARP
+from study.stencil.model import Coefficients, mirror, update
 
+MOST_CELLS = 1 << 32  # indices have 32 bits
 AHEAD = 4  # rows by which the request to the L2 cache precedes the load
+
+
+@gpu.inlined
+def advance_row(north: Any, e: Any, r: Any, south: Any, out: Any, c: Coefficients) -> None:
+    """Step a lane's cells: the new excitation goes to ``out``, and ``r`` is updated in place.
+
+    The warp's two outermost cells have no neighbour to ask and go wrong, as does one more
+    column with each step. Strips overlap by that much.
+    """
+    last = len(e) - 1
+    from_west = cuda.shfl_up_sync(ALL_LANES, e[last], 1)
+    from_east = cuda.shfl_down_sync(ALL_LANES, e[0], 1)
+    for j in range(len(e)):
+        west = e[j - 1] if j > 0 else from_west
+        east = e[j + 1] if j < last else from_east
+        out[j], r[j] = update(e[j], r[j], north[j], south[j], west, east, c)
+
+
+@gpu.inlined
+def assign(target: Any, source: Any) -> None:
+    """Copy a lane's cells. Between registers, the compiler only renames them."""
+    for j in range(len(target)):
+        target[j] = source[j]
 
 
 @gpu.inlined
@@ -26,6 +49,8 @@ def pass_through(stage: int, args: Any) -> None:
     (older, newer, recovery, e, r, out, c), filled = args
     if stage < filled:
         advance_row(older[stage], newer[stage], recovery[stage], e, out, c)
+    else:
+        assign(out, newer[stage])
     for j in range(len(e)):
         older[stage, j], newer[stage, j], e[j] = newer[stage, j], e[j], out[j]
         recovery[stage, j], r[j] = r[j], recovery[stage, j]
@@ -34,17 +59,19 @@ def pass_through(stage: int, args: Any) -> None:
 @gpu.inlined
 def fetch_row(y: int, inlet: Any) -> None:
     """Start loading row y. It is mirrored once at most, which spares the loop a branch."""
-    source, height, width, xs, e, r = inlet
+    (e_in, r_in), height, width, xs, e, r = inlet
     y = int32(abs(int32(y)))
-    start = int64(int32(max(min(y, 2 * (height - 1) - y), 0))) * width
+    start = uint32(max(min(y, int32(2 * (height - 1) - y)), int32(0)) * width)
     for j in range(len(e)):
-        e[j], r[j] = load2(source, 2 * (start + xs[j]))
-    prefetch(source, 2 * (int64(int32(min(y + AHEAD, height - 1))) * width + xs[0]))
+        e[j], r[j] = e_in[uint32(start + xs[j])], r_in[uint32(start + xs[j])]
+    later = uint32(min(int32(y + AHEAD), int32(height - 1)) * width + xs[0])
+    prefetch(e_in, later)
+    prefetch(r_in, later)
 
 
 @cache
 def streaming(columns: int, depth: int, unroll: int) -> Kernel:
-    """A kernel that takes ``depth`` steps on more than ``depth`` rows, with a warp a block.
+    """A kernel that takes up to ``depth`` steps on more than ``depth`` rows, a warp a block.
 
     A lane has ``columns`` cells. Handling ``unroll`` rows in each turn of the loop saves moving
     values between registers.
@@ -61,44 +88,56 @@ def streaming(columns: int, depth: int, unroll: int) -> Kernel:
         pass_through_all((pipeline, filled))
 
     @gpu.inlined
-    def stream_row(k: int, args: Any) -> None:
-        """Row first + k leaves the last stage, and is stored."""
-        first, bottom, own, target, inlet, pipeline = args
-        y, (width, xs), (e, r) = int32(first + k), inlet[2:4], pipeline[3:5]
-        feed(y + depth, depth, inlet, pipeline)
-        chosen = own if y < bottom else 0
+    def store_row(y: int, chosen: int, outlet: Any) -> None:
+        """Row y has left the last stage."""
+        (e_out, r_out), width, xs, e, r = outlet
         for j in range(columns):
             if chosen >> j & 1:
-                wide_store(target, 2 * (int64(y) * width + xs[j]), (e[j], r[j]))
+                place = uint32(y * width + xs[j])
+                e_out[place], r_out[place] = e[j], r[j]
+
+    @gpu.inlined
+    def stream_row(k: int, args: Any) -> None:
+        first, bottom, own, inlet, pipeline, outlet = args
+        y = int32(first + k)
+        feed(y + depth, depth, inlet, pipeline)
+        store_row(y, own if y < bottom else int32(0), outlet)
 
     stream_rows = gpu.unrolled(unroll, stream_row)
 
     @gpu.kernel(launch_bounds=(WARP, 12))
-    def run(source: Any, target: Any, height: int, width: int, rows: int, c: Coefficients) -> None:
-        older = cuda.local.array((depth, columns), source.dtype)
-        newer = cuda.local.array((depth, columns), source.dtype)
-        recovery = cuda.local.array((depth, columns), source.dtype)
-        e, r = cuda.local.array(columns, source.dtype), cuda.local.array(columns, source.dtype)
-        next_e = cuda.local.array(columns, source.dtype)
-        next_r = cuda.local.array(columns, source.dtype)
-        out, xs = cuda.local.array(columns, source.dtype), cuda.local.array(columns, uint32)
-        inlet = (source, height, width, xs, next_e, next_r)
+    def run(
+        e_in: Any, r_in: Any, e_out: Any, r_out: Any, steps: int, layout: Any, c: Coefficients
+    ) -> None:
+        height, width, rows = layout
+        older = cuda.local.array((depth, columns), e_in.dtype)
+        newer = cuda.local.array((depth, columns), e_in.dtype)
+        recovery = cuda.local.array((depth, columns), e_in.dtype)
+        e, r = cuda.local.array(columns, e_in.dtype), cuda.local.array(columns, e_in.dtype)
+        next_e = cuda.local.array(columns, e_in.dtype)
+        next_r = cuda.local.array(columns, e_in.dtype)
+        out, xs = cuda.local.array(columns, e_in.dtype), cuda.local.array(columns, uint32)
         pipeline = (older, newer, recovery, e, r, out, c)
 
         left, top = cuda.blockIdx.x * useful, int32(cuda.blockIdx.y * rows)
         right, bottom = min(left + useful, width), int32(min(top + rows, height))
-        own = 0  # a bit for each of the lane's columns that it stores
+        inlet = ((e_in, r_in), height, width, xs, next_e, next_r)
+        outlet = ((e_out, r_out), width, xs, e, r)
+        own = int32(0)  # a bit for each of the lane's columns that it stores
         for j in range(columns):
             x = left - depth + cuda.threadIdx.x * columns + j
             xs[j], out[j] = mirror(x, width), 0
-            own |= int64(left <= x < right) << j
+            own = int32(own | int64(left <= x < right) << j)
             for stage in range(depth):
                 older[stage, j] = newer[stage, j] = recovery[stage, j] = 0
 
         fetch_row(top - depth, inlet)
-        for k in range(2 * depth):  # a stage has nothing to compute until it holds two rows
-            feed(top - depth + k, k // 2, inlet, pipeline)
-        for y in range(top, bottom, unroll):
-            stream_rows((y, bottom, own, target, inlet, pipeline))
+        # A stage idles until it holds two rows, and throughout if its step is not wanted.
+        full = top if steps == depth else bottom
+        for y in range(top - 2 * depth, full):
+            feed(y + depth, min((y - top) // 2 + depth, steps), inlet, pipeline)
+            store_row(int32(y), own if y >= top else 0, outlet)
+        for y in range(full, bottom, unroll):
+            stream_rows((y, bottom, own, inlet, pipeline, outlet))
 
     return run

@@ -1,0 +1,103 @@
+"""A checked request, which drives a back end from the first step to the last."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from study import checks, gpu
+from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
+from study.progress import pieces
+from study.stencil import cpu, cuda
+from study.stencil.events import Events
+from study.stencil.model import Clock, Tissue
+from study.stencil.results import DivergenceError, Result
+from study.stencil.state import moved
+
+NONE = ()  # no stimuli, or no snapshots
+NO_TIMES = np.empty(0)
+
+
+class Run:
+    """All of a call but its fields and events. Calls that differ only in those can share one.
+
+    ``side`` is where the caller's fields are, and so where the results go.
+    """
+
+    def __init__(
+        self, tissue: Tissue, clock: Clock, steps: range, side: str, backend: str, variant: Any
+    ):
+        engine = cuda if backend == "cuda" else cpu
+        if variant is not None:
+            checks.choice(f"variant on backend {backend!r}", variant, engine.VARIANTS)
+        self.tissue, self.clock, self.first, self.last = tissue, clock, steps.start, steps.stop
+        self.side, self.backend, self.large = (
+            side,
+            backend,
+            4 * tissue.field_bytes > NEGLIGIBLE_BYTES,
+        )
+        self._require_memory(0, side)
+        self.start = engine.steppers(tissue, variant)
+        self.no_frames = (gpu.xp() if side == "cuda" else np).empty(
+            (0, *tissue.shape), tissue.dtype
+        )
+
+    def _require_memory(self, frames: int, kept: str) -> None:
+        fields = {self.side: 2} | {self.backend: 4}
+        for where, count in fields.items():
+            count += frames * (where in (self.side, kept))
+            gpu.require_memory(count * self.tissue.field_bytes, where)
+
+    def __call__(self, given: Any, stimuli: Any, snapshots: Any, progress: bool) -> Result:
+        tissue, clock, first, last = self.tissue, self.clock, self.first, self.last
+        events, frames, times = None, self.no_frames, NO_TIMES
+        if stimuli is not NONE or snapshots is not NONE:
+            events = Events(stimuli, snapshots, tissue, clock, first, last)
+            kept = "cuda" if self.backend == "cuda" and events.small else self.side
+            self._require_memory(len(events.moments), kept)
+        elif self.large:
+            self._require_memory(0, self.side)
+        if last == first or (events and events.hides_start):  # no step will show up a NaN
+            _require_finite(given, tissue.dtype)
+
+        stepper = self.start(given)
+        if events:
+            events.begin(stepper, kept)
+        advance, now = (events or stepper).advance, first
+        if last - first <= stepper.quantum:
+            counts: Any = (last - first,)
+        else:
+            counts = pieces(last - first, stepper.quantum, show=progress)
+        for count in counts:
+            if count or events:
+                advance(count, True)
+            peak, squares = stepper.summary() if count else _summary(stepper.writable()[0])
+            now += count
+            if not math.isfinite(squares):  # a NaN never goes away, so one test finds either cause
+                _require_finite(given, tissue.dtype)
+                raise DivergenceError(
+                    f"the run diverged before t = {clock.time_of(now):g}: "
+                    "try a smaller dt, or initial fields and stimuli between 0 and 1"
+                )
+
+        e, r = stepper.fields
+        if self.side != self.backend:
+            e, r = moved(e, self.side), moved(r, self.side)
+        if events and events.moments:
+            frames, times = moved(events.frames, self.side), clock.time_of(np.array(events.moments))
+        norm, variant = math.sqrt(squares / tissue.cells), stepper.variant
+        return Result(
+            e, r, last, peak, norm, frames, times, tissue.model, tissue.dx, clock, variant
+        )
+
+
+def _summary(e: Array) -> tuple[float, float]:
+    """What a back end would have said of these fields, had it stepped them."""
+    with np.errstate(over="ignore"):
+        return float(e.max()), float((e * e).sum(dtype=np.float64))
+
+
+def _require_finite(given: tuple[Array, ...], dtype: Any) -> None:
+    with np.errstate(over="ignore"):
+        for values in given:
+            checks.finite("initial", values.astype(dtype, copy=False))

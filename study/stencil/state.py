@@ -1,0 +1,43 @@
+"""The fields of a run, and the second pair that its steps write: what both back ends keep."""
+
+from typing import Any
+
+from study.gpu import parcel
+from study.gpu.arrays import Array, is_device_array, to_device
+from study.stencil.model import Tissue
+
+Fields = tuple[Array, Array]
+
+
+def moved(values: Array, side: str) -> Array:
+    """The values on the GPU ("cuda") or the host ("cpu"). They are copied only to cross over."""
+    if side == "cuda":
+        return to_device(values)
+    return parcel.receive(values) if is_device_array(values) else values
+
+
+class State:
+    """The caller's own fields can serve as the first state. They are then never written."""
+
+    tissue: Tissue
+    make: Any  # an empty array, from a shape and a type
+    fields: Fields
+    borrowed: bool
+    spare: Fields | None = None
+
+    def vacant(self) -> Fields:
+        """Two fields to write. They are made late, so that a short run needs fewer."""
+        spare, self.spare = self.spare, None
+        shape, dtype = self.tissue.shape, self.tissue.dtype
+        return spare or (self.make(shape, dtype), self.make(shape, dtype))
+
+    def move_to(self, fields: Fields) -> None:
+        """Make these the state."""
+        self.spare = None if self.borrowed else self.fields
+        self.fields, self.borrowed = fields, False
+
+    def writable(self) -> Fields:
+        """The fields, copied first if they are still the caller's."""
+        if self.borrowed:
+            self.move_to((self.fields[0].copy(), self.fields[1].copy()))
+        return self.fields
