@@ -1,7 +1,9 @@
 """The CPU back end. Each output belongs to one task, so the thread count never changes a bit."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numba
@@ -9,18 +11,19 @@ import numpy as np
 from numba import uint64
 from numba.extending import register_jitable
 
-from study.askap.model import Sizes, multiply_add
-from study.gpu import blocks_for
+from study.askap.model import Sizes, Solve, multiply_add
+from study.gpu import blocks_for, to_host
 from study.gpu.maths import prefer_wide_vectors
 from study.gpu.transfer import in_threads
 
 VARIANTS = ("threaded", "serial")
 BAND_PIXELS = 1 << 16  # their sums should stay in one core's L2 cache
 FEWEST_ROWS = 16  # of a band, however wide, or each stamp would be fetched a sliver at a time
+SHALLOW = 512  # stamps on a pixel. More are summed in double precision, to keep its accuracy
 TASK_POINTS, TASKS_A_THREAD = 250_000, 4  # less work than this is not worth waking a thread for
+FRESH_BYTES = 32 << 20  # a larger array always comes straight from the operating system
 CACHED_TABLE_BYTES = 1 << 20  # a smaller table stays in cache in any order
-AS_GIVEN = np.zeros(0, np.intp)  # the order of samples that are not sorted
-_spare_sums: list[np.ndarray] = []  # all zero. Fresh memory would cost more than a small job does
+AS_GIVEN = np.zeros(0, np.int32)  # the order of samples that are not sorted
 
 
 # The inner loops index flat arrays with unsigned integers. A slice for each row would cost more
@@ -34,28 +37,42 @@ def _misplaced(row: int, col: int, stamp: int, shape: Any, table: Any) -> bool:
 
 
 @numba.njit(nogil=True)
-def divide(inputs: Any, shape: Any, order: Any, parts: int) -> Any:
-    """Cut the image into bands, each small enough for the cache and for an even load.
+def survey(inputs: Any, shape: Any) -> tuple[int, int, int]:
+    """The columns that the stamps span, and a bound on how many cover one pixel.
 
-    Returns each band's top, left, right and first member, then the members: the samples that
-    touch it. There are no bands if a sample is misplaced.
+    The bound is 0 if a sample is misplaced.
     """
     _, rows, cols, stamps, table = inputs
-    size, left, right, changes = table.shape[1], shape[1], 0, np.zeros(shape[0] + 1, np.int32)
+    size, left, right = table.shape[1], shape[1], 0
+    shift = math.ceil(math.log2(size))  # a stamp is on two strips this wide, at most
+    down = np.zeros((shape[0] >> shift) + 1, np.int32)
+    across = np.zeros((shape[1] >> shift) + 1, np.int32)
+    deepest_row = deepest_col = 0
     for k in range(len(rows)):
         if _misplaced(rows[k], cols[k], stamps[k], shape, table):
-            return np.zeros((0, 4), np.int64), np.zeros(0, np.int32)
+            return 0, 0, 0
         left, right = min(left, cols[k]), max(right, cols[k] + size)
-        changes[rows[k]] += 1
-        changes[rows[k] + size] -= 1
-    tallest, share = (
-        max(min(size, FEWEST_ROWS), BAND_PIXELS // (right - left)),
-        len(rows) * size // parts,
-    )
-    bands = np.zeros((shape[0] // tallest + 2 * parts + 3, 4), np.int64)
+        y, x = uint64(rows[k] >> shift), uint64(cols[k] >> shift)
+        down[y] += 1
+        across[x] += 1
+        deepest_row, deepest_col = max(deepest_row, down[y]), max(deepest_col, across[x])
+    return left, right, min(2 * deepest_row, 2 * deepest_col, len(rows))
+
+
+@numba.njit(nogil=True)
+def divide(rows: Any, size: int, height: int, order: Any, tallest: int, parts: int) -> Any:
+    """Cut the image into bands, each small enough for the cache and for an even load.
+
+    Returns each band's top and first member, and the members: the samples that touch it.
+    """
+    changes, share = np.zeros(height + 1, np.int32), len(rows) * size // parts
+    for row in rows:
+        changes[row] += 1
+        changes[row + size] -= 1
+    bands = np.zeros((height // tallest + 2 * parts + 3, 2), np.int64)
     band = depth = load = 0
     band_of = changes  # each is replaced once it has been read
-    for y in range(shape[0]):
+    for y in range(height):
         if y - bands[band, 0] == tallest or load > share:
             band, load = band + 1, 0
             bands[band, 0] = y
@@ -64,60 +81,44 @@ def divide(inputs: Any, shape: Any, order: Any, parts: int) -> Any:
     bands = bands[: band + 2]
     for row in rows:
         for b in range(band_of[row], band_of[row + size - 1] + 1):
-            bands[b, 3] += 1
-    total = 0
-    for b in range(len(bands)):
-        total += bands[b, 3]
-        bands[b, 1], bands[b, 2], bands[b, 3] = left, right, total
-    members, bands[-1, 0] = np.empty(total, np.int32), shape[0]
+            bands[b, 1] += 1
+    for b in range(1, len(bands)):
+        bands[b, 1] += bands[b - 1, 1]
+    members, bands[-1, 0] = np.empty(bands[-1, 1], np.int32), height
     for turn in range(len(rows) - 1, -1, -1):  # each band fills from its end
         k = order[turn] if len(order) else turn
         for b in range(band_of[rows[k]], band_of[rows[k] + size - 1] + 1):
-            bands[b, 3] -= 1
-            members[bands[b, 3]] = k
+            bands[b, 1] -= 1
+            members[bands[b, 1]] = k
     return bands, members
 
 
-@register_jitable
-def _empty_row(sums: Any, at: int, pixels: Any, first: int, count: int) -> None:
-    """Move some sums to the image. One that is zero may have been moved already."""
-    for i in range(uint64(count)):
-        re, im = sums[0, uint64(at) + i], sums[1, uint64(at) + i]
-        if re != 0 or im != 0:
-            pixels[uint64(first) + i] = complex(re, im)
-        sums[0, uint64(at) + i] = sums[1, uint64(at) + i] = 0
-
-
 @numba.njit(nogil=True)
-def grid_bands(inputs: Any, bands: Any, members: Any, image: Any, sums: Any, turns: Any) -> None:
-    """Fill some bands of the image. The sums are float64, so a crowded pixel keeps its accuracy."""
+def add_stamps(inputs: Any, members: Any, top: int, left: int, sums: Any) -> None:
+    """Add to a box of the image with this corner, in the box's own precision.
+
+    The members are some of the samples, or all of them if there are none.
+    """
     prefer_wide_vectors()
     values, rows, cols, stamps, table = inputs
-    size, weights, pixels = table.shape[1], table.reshape(-1), image.reshape(-1)
-    re, im = sums[0], sums[1]
-    for b in range(turns[0], len(bands) - 1, turns[1]):
-        top, left, right, bottom = bands[b, 0], bands[b, 1], bands[b, 2], bands[b + 1, 0]
-        own, width = members[bands[b, 3] : bands[b + 1, 3]], right - left
-        for k in own:
-            value = np.float64(values[k].real), np.float64(values[k].imag)
-            for y in range(max(rows[k], top), min(rows[k] + size, bottom)):
-                at = uint64((y - top) * width + cols[k] - left)
-                start = uint64((stamps[k] * size + y - rows[k]) * size)
-                for i in range(uint64(size)):
-                    weight = weights[start + i]
-                    wide, total = (
-                        (np.float64(weight.real), np.float64(weight.imag)),
-                        (re[at + i], im[at + i]),
-                    )
-                    re[at + i], im[at + i] = multiply_add(value, wide, total)
-        if 2 * len(own) * size * min(size, bottom - top) > (bottom - top) * width:
-            for y in range(top, bottom):
-                _empty_row(sums, (y - top) * width, pixels, y * image.shape[1] + left, width)
-            continue
-        for k in own:  # most of the band is untouched
-            for y in range(max(rows[k], top), min(rows[k] + size, bottom)):
-                first = y * image.shape[1] + cols[k]
-                _empty_row(sums, (y - top) * width + cols[k] - left, pixels, first, size)
+    size, weights, pixels, kind = (
+        table.shape[1],
+        table.reshape(-1),
+        sums.reshape(-1),
+        sums.dtype.type,
+    )
+    for turn in range(len(members) or len(rows)):
+        k = members[turn] if len(members) else turn
+        value, row = kind(values[k]), rows[k]
+        for y in range(max(row, top), min(row + size, top + len(sums))):
+            at = uint64((y - top) * sums.shape[1] + cols[k] - left)
+            start = uint64((stamps[k] * size + y - row) * size)
+            for i in range(uint64(size)):
+                weight, total = kind(weights[start + i]), pixels[at + i]
+                re, im = multiply_add(
+                    (value.real, value.imag), (weight.real, weight.imag), (total.real, total.imag)
+                )
+                pixels[at + i] = complex(re, im)
 
 
 @numba.njit(nogil=True, fastmath={"reassoc"})  # the order of a row's sum is the vectoriser's
@@ -146,38 +147,42 @@ def _by_stamp(stamps: np.ndarray, table: np.ndarray) -> np.ndarray:
     """An order in which each stamp comes from memory only once."""
     if table.nbytes <= CACHED_TABLE_BYTES or len(stamps) < len(table):
         return AS_GIVEN
-    return np.argsort(stamps.astype(np.min_scalar_type(len(table))), kind="stable")  # a radix sort
+    narrow = stamps.astype(np.min_scalar_type(len(table)))  # for NumPy's radix sort
+    return np.argsort(narrow, kind="stable").astype(np.int32)
 
 
 def _threads(most: int) -> int:
     return min(most, numba.get_num_threads()) if most > 1 else 1
 
 
-def _fill_bands(args: tuple[Any, ...], room: int, turns: tuple[int, int]) -> None:
-    """``grid_bands``, with sums for so many pixels."""
-    if room > BAND_PIXELS:
-        grid_bands(*args, np.zeros((2, room)), turns)
-        return
-    try:
-        sums = _spare_sums.pop()
-    except IndexError:
-        sums = np.zeros((2, BAND_PIXELS))
-    grid_bands(*args, sums, turns)
-    _spare_sums.append(sums)
-
-
 def _grid(shape: tuple[int, int], most_threads: int, inputs: Any) -> np.ndarray | None:
-    threads, table = _threads(most_threads), inputs[4]
-    tasks = 1 if threads == 1 else TASKS_A_THREAD * threads
-    bands, members = divide(inputs, shape, _by_stamp(inputs[3], table), tasks)
-    if not len(bands):
+    (left, right, depth), (_, rows, _, stamps, table) = survey(inputs, shape), inputs
+    if not depth:
         return None
-    image, room = np.zeros(shape, table.dtype), min(table.shape[1], FEWEST_ROWS) * shape[1]
-    fill = partial(_fill_bands, (inputs, bands, members, image), room)
-    if tasks == 1:
-        fill((0, 1))
-    else:
-        list(in_threads(fill, [(task, tasks) for task in range(tasks)], threads))
+    image, threads = np.zeros(shape, table.dtype), _threads(most_threads)
+    # Adding to a large new image costs two page faults where copying to it costs one.
+    filled = image.nbytes > FRESH_BYTES and len(rows) * table[0].size > 2 * image.size
+    direct = (depth <= SHALLOW or table.dtype == np.complex128) and not filled
+    if direct and most_threads <= 1 and table.nbytes <= CACHED_TABLE_BYTES:
+        add_stamps(inputs, AS_GIVEN, 0, 0, image)
+        return image
+    size, width = table.shape[1], right - left
+    tasks = TASKS_A_THREAD * threads if threads > 1 else 1
+    tallest = max(min(size, FEWEST_ROWS), BAND_PIXELS // width)
+    bands, members = divide(rows, size, shape[0], _by_stamp(stamps, table), tallest, tasks)
+    busy = [(*one, *after) for one, after in pairwise(bands.tolist()) if one[1] < after[1]]
+
+    def fill(task: int) -> None:
+        sums = np.empty((0 if direct else min(tallest, shape[0]), width), np.complex128)
+        for top, first, bottom, stop in busy[task::tasks]:
+            if direct:
+                add_stamps(inputs, members[first:stop], top, 0, image[top:bottom])
+            else:
+                (box := sums[: bottom - top]).fill(0)
+                add_stamps(inputs, members[first:stop], top, left, box)
+                image[top:bottom, left:right] = box
+
+    list(in_threads(fill, range(tasks), threads))
     return image
 
 
@@ -194,10 +199,14 @@ def _degrid(count: int, most_threads: int, inputs: Any) -> np.ndarray | None:
     return values if all(list(in_threads(fill, range(0, count, step), threads))) else None
 
 
-def solver(
-    sizes: Sizes, is_grid: bool, variant: str | None
-) -> tuple[Callable[[Sequence[np.ndarray]], np.ndarray | None], int]:
-    """A function of the five inputs that gives None if a sample is misplaced, and its workspace."""
+def solver(sizes: Sizes, is_grid: bool, variant: str | None) -> tuple[Solve, int]:
+    """A function for contiguous inputs of the right types, and the bytes of its workspace."""
     most_threads = 1 if variant == "serial" else sizes.points // TASK_POINTS
     solve = partial(_grid, sizes.shape) if is_grid else partial(_degrid, sizes.samples)
-    return partial(solve, most_threads), 48 * sizes.samples
+    bands = 2 + sizes.size // FEWEST_ROWS if is_grid else 0  # a sample's
+    return partial(solve, most_threads), (16 + 4 * bands) * sizes.samples
+
+
+def with_copies(solve: Solve, like: Sequence[Any], dtypes: Sequence[Any]) -> Solve:
+    """The same function, for inputs that must first be moved or converted."""
+    return lambda inputs: solve(tuple(map(to_host, inputs, dtypes)))

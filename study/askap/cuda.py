@@ -1,12 +1,14 @@
 """The GPU back end: bring the inputs to the card, follow a plan, and wait for the verdict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from study.askap.kernels.samples import MISPLACED
-from study.askap.model import Sizes
+from study.askap.model import Sizes, Solve
 from study.askap.plans import degridding, gridding
 from study.gpu.arrays import Array
 from study.gpu.mailbox import Mailboxes
+from study.gpu.parcel import Parcel, is_small, send
 from study.gpu.routes import in_two_steps
 from study.gpu.transfer import current_queue, finish
 
@@ -14,10 +16,8 @@ VARIANTS = ("sorted", "unsorted")
 _mailboxes = Mailboxes()
 
 
-def solver(
-    sizes: Sizes, is_grid: bool, variant: str | None
-) -> tuple[Callable[[Sequence[Array]], Array | None], int]:
-    """A function of the five inputs that gives None if a sample is misplaced, and its workspace."""
+def solver(sizes: Sizes, is_grid: bool, variant: str | None) -> tuple[Solve, int]:
+    """A function for contiguous inputs of the right types, and the bytes of its workspace."""
     plan, card = (gridding if is_grid else degridding).plan(sizes, variant), current_queue()[0]
     reserve, wrap = in_two_steps(sizes.shape if is_grid else (sizes.samples,), sizes.dtype)
 
@@ -34,3 +34,21 @@ def solver(
         return result
 
     return solve, plan.bytes
+
+
+def with_copies(solve: Solve, like: Sequence[Array], dtypes: Sequence[Any]) -> Solve:
+    """The same function, for inputs like these, which must first be moved or converted."""
+    if not all(map(is_small, like)):
+        return lambda inputs: solve(send(inputs, dtypes))
+    idle: list[Parcel] = []
+
+    def by_parcel(inputs: Sequence[Array]) -> Array | None:
+        try:
+            parcel = idle.pop()
+        except IndexError:
+            parcel = Parcel(inputs, dtypes)
+        result = solve(parcel.send(inputs))
+        idle.append(parcel)
+        return result
+
+    return by_parcel

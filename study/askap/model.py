@@ -1,5 +1,6 @@
 """The mathematics of gridding, shared by the CPU loops and the GPU kernels."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,10 @@ from numba.extending import register_jitable
 from study.gpu.maths import fma
 
 INSTRUCTIONS = 4  # FMAs for each point of a stamp
+
+# From the values or the image, the rows, the columns, the stamps and the table to the result. It
+# is None if a sample is misplaced.
+Solve = Callable[[Sequence[Any]], Any]
 
 
 class Samples(NamedTuple):
@@ -26,7 +31,12 @@ class Sizes(NamedTuple):
     stamps: int
     size: int  # of a stamp
     dtype: np.dtype[Any]  # of the values, the image and the table
-    index: np.dtype[Any]  # of the samples: int32 or int64
+    indices: np.dtype[Any]  # of the samples: int32 or int64
+
+    @property
+    def dtypes(self) -> tuple[np.dtype[Any], ...]:
+        """Of the five inputs, as a back end takes them."""
+        return self.dtype, self.indices, self.indices, self.indices, self.dtype
 
     @property
     def last(self) -> tuple[int, int, int]:

@@ -10,11 +10,12 @@ from study import checks, gpu
 from study.askap import cpu, cuda
 from study.askap.model import Samples, Sizes
 from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
-from study.gpu.parcel import receive, send
+from study.gpu.parcel import receive
 from study.gpu.routes import Route, Routes
 from study.gpu.transfer import device_count
 
 LARGEST = 2**31 - 1  # samples, stamps or pixels
+UNSIGNED = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}
 Shape = tuple[int, int]
 _routes = Routes()
 
@@ -52,8 +53,10 @@ def _require_equal_lengths(**arrays: Array) -> None:
 def _require_within(samples: Sequence[Array], last: tuple[int, int, int]) -> None:
     """Raise for the first row, column or stamp number that is out of range."""
     for name, indices, most in zip(Samples._fields, samples, last, strict=True):
-        if int(indices.min()) < 0 or int(indices.max()) > most:
-            i = int(((indices < 0) | (indices.astype(np.uint64) > most)).argmax())
+        wide = indices if indices.dtype in UNSIGNED else indices.astype(np.int64)
+        unsigned = wide.view(UNSIGNED[wide.dtype])  # so a negative index is a large one
+        if unsigned[unsigned.argmax()] > most:
+            i = int((unsigned > most).argmax())
             fault = "is not in the table" if name == "stamps" else "puts a stamp outside the image"
             raise ValueError(
                 f"{name}[{i}] = {int(indices[i])} {fault}: {name} must be in the range 0 to {most}"
@@ -75,54 +78,54 @@ def _sizes(inputs: Sequence[Array], shape: Shape | None) -> Sizes:
     dtype = np.dtype(np.complex64 if single else np.complex128)
     narrow = all(np.can_cast(each.dtype, np.int32) for each in samples)
     index = np.dtype(np.int32 if narrow else np.int64)
-    return Sizes(len(samples[0]), shape or data.shape, *table.shape[:2], dtype, index)
+    stamps, size, _ = table.shape
+    return Sizes(len(samples[0]), shape or data.shape, stamps, size, dtype, index)
 
 
-def _route(inputs: Sequence[Array], shape: Shape | None, backend: str, variant: Any) -> Route:
-    """The way from arrays of these shapes, types and places to their result."""
-    sizes, on_gpu = _sizes(inputs, shape), backend == "cuda"
-    module, output = cuda if on_gpu else cpu, shape or (sizes.samples,)
-    if variant is not None:
-        checks.choice("variant", variant, module.VARIANTS)
-    dtypes = sizes.dtype, *3 * [sizes.index], sizes.dtype
-    copied = sum(
+def _copied_bytes(inputs: Sequence[Array], dtypes: Sequence[Any], on_gpu: bool) -> int:
+    """Of the inputs that the back end cannot use as they are."""
+    return sum(
         each.size * dtype.itemsize
         for each, dtype in zip(inputs, dtypes, strict=True)
         if gpu.is_device_array(each) != on_gpu or each.dtype != dtype or not each.flags.c_contiguous
     )
+
+
+def _route(like: Sequence[Array], shape: Shape | None, backend: str, variant: Any) -> Route:
+    """The way from arrays of these shapes, types and places to their result."""
+    sizes, on_gpu = _sizes(like, shape), backend == "cuda"
+    module, output = cuda if on_gpu else cpu, shape or (sizes.samples,)
+    if variant is not None:
+        checks.choice("variant", variant, module.VARIANTS)
+    copied = _copied_bytes(like, sizes.dtypes, on_gpu)
     needed = copied + math.prod(output) * sizes.dtype.itemsize
     gpu.require_memory(needed, backend)
-    for name, amount in (
-        ("rows", sizes.samples),
-        ("table", sizes.stamps),
-        ("the image", sizes.pixels),
-    ):
+    amounts = {"rows": sizes.samples, "table": sizes.stamps, "the image": sizes.pixels}
+    for name, amount in amounts.items():
         if amount > LARGEST:
             raise ValueError(f"{name} is too large: it has {amount:,} entries, over {LARGEST:,}")
     if not sizes.samples:
         return lambda inputs: gpu.namespace(inputs[0]).zeros(output, sizes.dtype)
 
     solve, workspace = module.solver(sizes, bool(shape), variant)
-    needed, elsewhere = needed + workspace, gpu.is_device_array(inputs[0]) != on_gpu
-    test_first = on_gpu and not any(map(gpu.is_device_array, inputs[1:4]))
-    move = copied or (on_gpu and device_count() > 1)
-
+    gpu.require_memory(needed := needed + workspace, backend)
+    if copied or (on_gpu and device_count() > 1):
+        solve = module.with_copies(solve, like, sizes.dtypes)
     # With nothing to copy, the result is allocated first, and CuPy raises a MemoryError of its own.
-    gpu.require_memory(needed, backend)
     ask_for_memory = needed > NEGLIGIBLE_BYTES and (copied or not on_gpu)
+    test_first = on_gpu and not any(map(gpu.is_device_array, like[1:4]))
+    elsewhere, last = gpu.is_device_array(like[0]) != on_gpu, sizes.last
 
     def follow(inputs: Sequence[Array]) -> Array:
         if ask_for_memory:
             gpu.require_memory(needed, backend)
         if test_first:
-            _require_within(inputs[1:4], sizes.last)
-        if not move:
-            result = solve(inputs)
-        else:
-            result = solve(send(inputs, dtypes) if on_gpu else (*map(gpu.to_host, inputs, dtypes),))
-        if result is None:
-            _require_within(inputs[1:4], sizes.last)
-        return result if not elsewhere else receive(result) if on_gpu else gpu.to_device(result)
+            _require_within(inputs[1:4], last)
+        if (result := solve(inputs)) is None:
+            _require_within(inputs[1:4], last)
+        if elsewhere:
+            return receive(result) if on_gpu else gpu.to_device(result)
+        return result
 
     return follow
 

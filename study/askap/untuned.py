@@ -28,7 +28,7 @@ PEERS: dict[str, dict[str, tuple[Callable[..., Array], ...]]] = {
 }
 
 
-class Sizes(NamedTuple):
+class Drawn(NamedTuple):
     samples: int
     height: int
     width: int
@@ -37,7 +37,7 @@ class Sizes(NamedTuple):
     clustered: bool = False
 
 
-def _problem(sizes: Sizes, way: Way, seed: int) -> Problem:
+def _problem(sizes: Drawn, way: Way, seed: int) -> Problem:
     rng, (count, *shape, stamps, size, clustered) = np.random.default_rng(seed), sizes
 
     def noise(*shape: int) -> Array:
@@ -83,7 +83,7 @@ def _demand(p: Problem, gridding: bool) -> dict[str, float]:
     return {"copy": max(0, table + image - gpu.current_device().l2)}
 
 
-def _job(function: str, sizes: Sizes, way: Way, seed: int) -> Job:
+def _job(function: str, sizes: Drawn, way: Way, seed: int) -> Job:
     p, operation, gridding = _problem(sizes, way, seed), OPERATIONS[function], function == "grid"
     on_gpu, case = way.backend == "cuda", experiment.case(function, operation, p)
     answer = partial(_in_double_precision, p, gridding) if on_gpu else case.reference
@@ -106,39 +106,40 @@ def _job(function: str, sizes: Sizes, way: Way, seed: int) -> Job:
     return Job(case, ours, theirs, data)
 
 
-def _gpu_sizes(rng: np.random.Generator) -> Iterator[tuple[Kind, Sizes, str, str]]:
+def _gpu_sizes(rng: np.random.Generator) -> Iterator[tuple[Kind, Drawn, str, str]]:
     some, odd = partial(between, rng), partial(prime, rng)
     for arrays in ("CuPy", "NumPy"):
-        tiny = Sizes(some(1, 300), some(33, 200), some(33, 200), some(1, 64), some(1, 32))
+        tiny = Drawn(some(1, 300), some(33, 200), some(33, 200), some(1, 64), some(1, 32))
         yield "tiny", tiny, arrays, "complex64"
-    narrow = Sizes(odd(1e4, 3e6), odd(500, 5000), odd(500, 5000), odd(2, 4000), odd(3, 13))
+    narrow = Drawn(odd(1e4, 3e6), odd(500, 5000), odd(500, 5000), odd(2, 4000), odd(3, 13))
     yield "prime", narrow, "CuPy", "complex64"
-    huge = Sizes(odd(300, 3e4), odd(3000, 12_000), odd(3000, 12_000), odd(2, 1000), odd(17, 200))
+    huge = Drawn(odd(300, 3e4), odd(3000, 12_000), odd(3000, 12_000), odd(2, 1000), odd(17, 200))
     yield "prime", huge, "CuPy", "complex64"
-    crowd = Sizes(odd(3e3, 3e5), odd(500, 4000), odd(500, 4000), odd(2, 1000), odd(5, 100), True)
-    yield "prime", crowd, "CuPy", "complex128"
-    copied = Sizes(odd(1e4, 1e6), odd(500, 3000), odd(500, 3000), odd(2, 1000), odd(5, 60))
-    yield "prime", copied, "NumPy", str(rng.choice(list(TOLERANCES)))
+    precisions = rng.permutation(list(TOLERANCES))
+    crowd = Drawn(odd(3e3, 3e5), odd(500, 4000), odd(500, 4000), odd(2, 1000), odd(5, 100), True)
+    yield "prime", crowd, "CuPy", str(precisions[0])
+    copied = Drawn(odd(1e4, 1e6), odd(500, 3000), odd(500, 3000), odd(2, 1000), odd(5, 60))
+    yield "prime", copied, "NumPy", str(precisions[1])
     size = some(3, 40)
-    shape = rng.permutation([size + some(1, 30), some(2e4, 3e5)]).tolist()
-    yield "skinny", Sizes(some(3e4, 1e6), *shape, some(1, 500), size), "CuPy", "complex64"
-    base = Sizes(
+    height, width = rng.permutation([size + some(1, 30), some(2e4, 3e5)]).tolist()
+    yield "skinny", Drawn(some(3e4, 1e6), height, width, some(1, 500), size), "CuPy", "complex64"
+    base = Drawn(
         some(12e4, 2e5), some(3500, 4700), some(3500, 4700), some(1500, 2500), some(110, 140)
     )
     yield "base", base, "CuPy", "complex64"
     yield "tenfold", base._replace(samples=10 * base.samples), "CuPy", "complex64"
 
 
-def _cpu_sizes(rng: np.random.Generator) -> Iterator[tuple[Kind, Sizes, str, str]]:
+def _cpu_sizes(rng: np.random.Generator) -> Iterator[tuple[Kind, Drawn, str, str]]:
     some, odd = partial(between, rng), partial(prime, rng)
-    tiny = Sizes(some(1, 300), some(33, 200), some(33, 200), some(1, 64), some(1, 32))
+    tiny = Drawn(some(1, 300), some(33, 200), some(33, 200), some(1, 64), some(1, 32))
     yield "tiny", tiny, "NumPy", "complex64"
-    crowd = Sizes(odd(1e3, 5e4), odd(200, 2000), odd(200, 2000), odd(2, 1000), odd(3, 31), True)
+    crowd = Drawn(odd(1e3, 5e4), odd(200, 2000), odd(200, 2000), odd(2, 1000), odd(3, 31), True)
     yield "prime", crowd, "NumPy", "complex128"
     size = some(3, 20)
-    shape = rng.permutation([size + some(1, 30), some(1e4, 1e5)]).tolist()
-    yield "skinny", Sizes(some(3e3, 5e4), *shape, some(1, 500), size), "NumPy", "complex64"
-    base = Sizes(some(1000, 2000), some(800, 1500), some(800, 1500), some(100, 500), some(30, 90))
+    height, width = rng.permutation([size + some(1, 30), some(1e4, 1e5)]).tolist()
+    yield "skinny", Drawn(some(3e3, 5e4), height, width, some(1, 500), size), "NumPy", "complex64"
+    base = Drawn(some(1000, 2000), some(800, 1500), some(800, 1500), some(100, 500), some(30, 90))
     yield "base", base, "NumPy", "complex64"
     yield "tenfold", base._replace(samples=10 * base.samples), "NumPy", "complex64"
 
@@ -154,6 +155,8 @@ def draws(rng: np.random.Generator, backend: str) -> Iterator[Draw]:
 
 
 def through_run(rng: np.random.Generator) -> Detour:
-    sizes = {"samples": prime(rng, 3e3, 3e4), "side": prime(rng, 700, 2000)}
-    sizes |= {"support": between(rng, 10, 40), "cpu_samples": prime(rng, 500, 4000)}
-    return Detour(sizes | {"sizes": [], "counts": []}, "log" if gpu.available() else "cpu")
+    """The notebook's rungs and peers are bare kernels, replayed with no allocation or clearing."""
+    scale = 10 if gpu.available() else 1
+    sizes = {"samples": prime(rng, 3e3 * scale, 1e4 * scale), "side": prime(rng, 700, 2000)}
+    sizes |= {"support": between(rng, 10, 60), "cpu_samples": prime(rng, 500, 4000)}
+    return Detour({**sizes, "sizes": [], "counts": []}, "log" if gpu.available() else "cpu")

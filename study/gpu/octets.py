@@ -4,7 +4,7 @@ LLVM's vectoriser gives up on an FFT's strides. An ``on_octets`` function is ins
 compile time, on a ``Square`` for each of its arrays, and emits vector instructions itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 
 from study.gpu.fft_lowering import Registers
-from study.gpu.lowering import Function, compiled_as
+from study.gpu.lowering import compiled_as
 
 SIDE = 8
 EVEN, ODD = range(0, 2 * SIDE, 2), range(1, 2 * SIDE, 2)
@@ -70,7 +70,7 @@ def transposed(values: Sequence[Registers]) -> list[Registers]:
     return list(values)
 
 
-def on_octets(function: Function) -> Function:
+def on_octets(function: Callable[..., None]) -> Callable[..., None]:
     """Compile a function of an index and then some arrays, all of one precision."""
 
     def emit(context: Any, builder: Any, kinds: Any, values: Any) -> None:

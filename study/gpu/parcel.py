@@ -13,18 +13,33 @@ ALIGNMENT = 256  # bytes
 SMALL_BYTES = 1 << 18  # a copy of less than this takes longer to start than to make
 
 
-def _together(arrays: Sequence[np.ndarray], dtypes: Sequence[Any]) -> list[Array]:
-    """One copy for all. It is from pageable memory, which the driver has read when it returns."""
-    starts = [0]
-    for array, dtype in zip(arrays, dtypes, strict=True):
-        starts.append(starts[-1] + (array.size * dtype.itemsize // ALIGNMENT + 1) * ALIGNMENT)
-    cupy, parcel, views = xp(), np.empty(starts[-1], np.uint8), []
-    memory = cupy.cuda.alloc(parcel.size)
-    for array, dtype, start in zip(arrays, dtypes, starts, strict=False):
-        np.ndarray(array.shape, dtype, parcel, start)[...] = array
-        views.append(cupy.ndarray(array.shape, dtype, memory + start))
-    memory.copy_from_host_async(parcel.ctypes.data, parcel.size)
-    return views
+class Parcel:
+    """Carries small host arrays of these shapes to the GPU in one copy, as these types.
+
+    It can be sent again once the GPU has finished with what it carried.
+    """
+
+    def __init__(self, arrays: Sequence[np.ndarray], dtypes: Sequence[np.dtype[Any]]):
+        starts, cupy = [0], xp()
+        for array, dtype in zip(arrays, dtypes, strict=True):
+            starts.append(starts[-1] + (array.size * dtype.itemsize // ALIGNMENT + 1) * ALIGNMENT)
+        packed, self.memory = np.empty(starts[-1], np.uint8), cupy.cuda.alloc(starts[-1])
+        self.extent, self.here, self.there = (packed.ctypes.data, packed.size), [], []
+        for array, dtype, start in zip(arrays, dtypes, starts, strict=False):
+            self.here.append(np.ndarray(array.shape, dtype, packed, start))
+            self.there.append(cupy.ndarray(array.shape, dtype, self.memory + start))
+
+    def send(self, arrays: Sequence[np.ndarray]) -> list[Array]:
+        """The copy is from pageable memory, which the driver has read when it returns."""
+        for view, array in zip(self.here, arrays, strict=True):
+            view[...] = array
+        self.memory.copy_from_host_async(*self.extent)
+        return self.there
+
+
+def is_small(array: Array) -> bool:
+    """Whether it belongs in a parcel."""
+    return not (SIMULATED or is_device_array(array)) and array.nbytes < SMALL_BYTES
 
 
 def _alone(array: Array, dtype: Any) -> Array:
@@ -35,10 +50,9 @@ def _alone(array: Array, dtype: Any) -> Array:
 
 def send(arrays: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> list[Array]:
     """``to_device`` for each of the arrays, with its type."""
-    small = [i for i, a in enumerate(arrays) if not is_device_array(a) and a.nbytes < SMALL_BYTES]
-    sent = {}
-    if small and not SIMULATED:
-        views = _together([arrays[i] for i in small], [dtypes[i] for i in small])
+    small, sent = {i: array for i, array in enumerate(arrays) if is_small(array)}, {}
+    if contents := list(small.values()):
+        views = Parcel(contents, [dtypes[i] for i in small]).send(contents)
         sent = dict(zip(small, views, strict=True))
     return [sent[i] if i in sent else _alone(array, dtypes[i]) for i, array in enumerate(arrays)]
 

@@ -51,8 +51,11 @@ def _third_pass(i: Any, work: Square, target: Square) -> None:
 def radix8(source: Any, target: Any, twiddles: Any, start: int, stop: int) -> None:
     prefer_wide_vectors()
     work, outer, inner = np.empty(2 * POINTS, twiddles.dtype), twiddles[0], twiddles[1]
+    x = np.empty(POINTS, target.dtype)
     for row in range(start, stop):
-        x, y = source[row], target[row]
+        given, y = source[row], target[row]
+        for t in range(POINTS):  # memory is slow to serve the first pass's strides
+            x[t] = given[t]
         for i in range(8):
             _first_pass(i, x, outer, work)
         for i in range(8):
@@ -114,7 +117,7 @@ def _scanner(early: bool, words: int) -> Callable[..., int]:
                     first = min(first, np.uint32(k) if passed else np.uint32(KEYS_AT_ONCE))
                 if first < some.size and hashes_to(goal, message, some[first], None):
                     return group * heads.size + done + first
-                done += min(first + 1, some.size)
+                done += min(int(first) + 1, some.size)
         return NOT_FOUND
 
     return scan

@@ -46,7 +46,12 @@ def test_bands_that_share_their_marks(errors, monkeypatch):
 
 
 def test_crowded_tiles_are_cut(errors, monkeypatch):
-    for name, value in {"PATCH_SAMPLES": 0, "LEAST_VISITS": 2, "PARTS_A_MULTIPROCESSOR": 3}.items():
+    for name, value in {
+        "PATCH_SAMPLES": 0,
+        "CROWD_VISITS": 2,
+        "PART_VISITS": 1,
+        "PARTS_A_MULTIPROCESSOR": 3,
+    }.items():
         monkeypatch.setattr(gridding, name, value)
     merged = []
     monkeypatch.setattr(gridding, "clear", lambda queued: merged.append(clear(queued)))

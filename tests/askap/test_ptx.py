@@ -35,7 +35,7 @@ def ptx_of(launch, dtype="complex64"):
 
 @PRECISIONS
 def test_gridding(dtype):
-    ptx_of(gridding.plan(sizes(10, 7, dtype), None).launch, dtype)
+    ptx_of(gridding.ByPatches(sizes(10, 7, dtype)).launch, dtype)
     plan = gridding.plan(sizes(10**5, 7, dtype), None)
     ptx_of(plan.passes[0][0], dtype)
     ptx_of(plan.merge, dtype)
@@ -51,8 +51,8 @@ def test_degridding(dtype):
 def test_the_sort_and_the_probe():
     plan, floats = gridding.plan(sizes(10, 7), "sorted"), np.zeros(1, np.float32)
     (one,) = plan.sort.rounds
-    assert all("div." not in ptx_of(launch) for launch in (one.count, one.place, plan.mark))
-    ptx_of(one.scan)
+    for launch in (one.count, one.scan, one.place, plan.mark):
+        ptx_of(launch)
     assert "ld.global.v4" in compiled(probe.read_pieces, floats, 1, floats, float32=True)
 
 

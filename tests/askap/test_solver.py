@@ -153,4 +153,4 @@ def test_a_call_like_an_earlier_one_still_has_its_indices_tested(inputs):
 
 
 def test_an_image_wider_than_a_band(errors):
-    assert errors(300, 5, (9, 70_001), backend="cpu").max() < 1e-6
+    assert errors(9000, 11, (19, 70_001), backend="cpu").max() < 1e-6

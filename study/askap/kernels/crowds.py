@@ -7,18 +7,17 @@ from run to run, but the order in which its parts are added does not.
 
 from typing import Any
 
-from numba import cuda, int32, int64, uint32
+from numba import cuda, float32, int32, uint32
 
 from study import gpu
 from study.askap.kernels.samples import CROWDED
-from study.askap.kernels.sifting import HEIGHT, THREADS, WIDTH
+from study.askap.kernels.sifting import HEIGHT, THREADS, WARPS, WIDTH
 from study.gpu.division import Divisor, quotient
 from study.gpu.memory import load2, load4, wide_store
 from study.gpu.voting import from_lane
 from study.gpu.warp import WARP
 
 AREA = HEIGHT * WIDTH
-FEWEST_PARTS = 3  # a tile is not cut into fewer
 IN_FLIGHT = 16  # parts of a pixel that are loaded before any is added
 
 
@@ -49,25 +48,43 @@ def take_over(queue: Any) -> Any:
     return tile, int32(int32(each) * part + min(part, extra)), int32(int32(each) + (part < extra))
 
 
+@gpu.inlined
+def _sum_parts(spares: Any, at: int, count: Any) -> Any:
+    """The sum of one pixel over some consecutive spares."""
+    terms = cuda.local.array((IN_FLIGHT, 2), spares.dtype)
+    re = im = float32(0)  # widens with the data
+    while count > 0:
+        for k in range(IN_FLIGHT):
+            terms[k, 0] = terms[k, 1] = 0
+            if count > k:
+                terms[k, 0], terms[k, 1] = load2(spares, 2 * (at + k * AREA))
+        for k in range(IN_FLIGHT):
+            re, im = re + terms[k, 0], im + terms[k, 1]
+        at, count = at + IN_FLIGHT * AREA, int32(count - IN_FLIGHT)
+    return re, im
+
+
 @cuda.jit
 def merge(image: Any, spares: Any, queue: Any, queued: Any, shape: Any, across: Divisor) -> None:
-    """The blocks of a tile's parts share its pixels. Each thread adds all the parts of some."""
+    """The blocks of a tile's parts share its pixels. If there are many, warps share the parts."""
+    sums, thread = cuda.shared.array((2, THREADS), image.dtype), cuda.threadIdx.x
     if cuda.blockIdx.x >= queued[0]:
         return
     tile, part, parts, _ = load4(queue, 4 * cuda.blockIdx.x)
-    (top, left), first = corner_of(tile, across), cuda.blockIdx.x - part
-    terms = cuda.local.array((IN_FLIGHT, 2), image.dtype)
-    for pixel in range(part * THREADS + cuda.threadIdx.x, AREA, parts * THREADS):
+    (top, left), ways = corner_of(tile, across), WARPS if parts >= AREA // WARP else 1
+    abreast, each = THREADS // ways, (parts + ways - 1) // ways
+    done = thread // abreast * each
+    for pixel in range(part * abreast + thread % abreast, AREA, parts * abreast):
+        at = (cuda.blockIdx.x - part + done) * AREA + pixel
+        re, im = _sum_parts(spares, at, int32(min(each, parts - done)))
+        if ways > 1:  # and there is then only one turn of this loop
+            sums[0, thread], sums[1, thread] = re, im
+            cuda.syncthreads()  # the first warp must not read a sum before it is written
+            if thread >= WARP:
+                return
+            for other in range(thread + WARP, THREADS, WARP):
+                re, im = re + sums[0, other], im + sums[1, other]
         y, x = top + pixel // WIDTH, left + pixel % WIDTH
         if y < shape[0] and x < shape[1]:
-            re, im = load2(image, 2 * (y * shape[1] + x))
-            at, remaining = int64(first) * AREA + pixel, parts
-            while remaining > 0:
-                for k in range(IN_FLIGHT):
-                    terms[k, 0] = terms[k, 1] = 0
-                    if remaining > k:
-                        terms[k, 0], terms[k, 1] = load2(spares, 2 * (at + k * AREA))
-                for k in range(IN_FLIGHT):
-                    re, im = re + terms[k, 0], im + terms[k, 1]
-                at, remaining = at + IN_FLIGHT * AREA, int32(remaining - IN_FLIGHT)
-            wide_store(image, 2 * (y * shape[1] + x), (re, im))
+            earlier = load2(image, 2 * (y * shape[1] + x))
+            wide_store(image, 2 * (y * shape[1] + x), (earlier[0] + re, earlier[1] + im))

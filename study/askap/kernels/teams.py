@@ -55,7 +55,7 @@ def weigh(image: Any, corner: int, table: Any, stamp: int, point: Any, walk: Wal
     return total
 
 
-@gpu.kernel(launch_bounds=(MOST_THREADS, 1))
+@gpu.kernel(launch_bounds=(MOST_THREADS, 2))
 def degrid_teams(
     image: Any,
     rows: Any,

@@ -41,7 +41,8 @@ class Job(NamedTuple):
     bands: sifting.Bands
     strips: sifting.Strips
     samples: Any  # the start and the stop of this pass, as int32
-    part: Divisor  # the fewest hits in a part of a crowded tile
+    crowd: int  # hits from which a tile is cut
+    part: Divisor  # the fewest hits in a part of it
     adding: bool  # whether an earlier pass has filled the image
     helping: bool  # whether blocks take queued parts, and the target is the stack of spare tiles
 
@@ -120,7 +121,7 @@ def grid_tiles(resident: int) -> Kernel:
         among = sifting.candidates(corner, job.size, job.bands, job.strips, starts, job.samples)
         if not job.helping:
             left = sifting.count_hits(marks, job.bands, among)
-            if quotient(left, job.part) >= crowds.FEWEST_PARTS:
+            if left >= job.crowd:
                 crowds.hand_over(left, quotient(left, job.part), queue, queued, flags)
                 left = int32(0)
             if job.adding and not left:

@@ -15,8 +15,8 @@ from study.gpu.mailbox import Mailbox
 from study.gpu.prepared import Prepared, Slot
 from study.gpu.warp import WARP
 
-FEW_POINTS = 3 * 10**7  # sorting fewer costs more than it saves
-NARROWEST_HELD, FEWEST_SHARERS = 12, 4  # for a stamp to be worth holding in registers
+FEW_POINTS = 6 * 10**7  # sorting fewer costs more than it saves
+NARROWEST_HELD, FEWEST_SHARERS = 11, 4  # for a stamp to be worth holding in registers
 THREADS, THREADS_TO_FILL = 256, 2048
 FEWEST_POINTS, SOME_POINTS, MOST_POINTS = 4, 8, 64  # for each thread of a team
 

@@ -1,5 +1,6 @@
 """Gridding on the GPU: by patches if the job is small, and otherwise by tiles."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,10 +24,11 @@ from study.gpu.warp import WARP
 RESIDENT = {8: 4, 16: 2}  # blocks of tiles on a multiprocessor, by the bytes in a pixel
 PATCH_SAMPLES, PATCH_WARPS = 2048, 128  # the most: in all, and for each multiprocessor
 MOST_PASSES, LEAST_POINTS = 16, 10**8  # in a pass
-L2_SHARE = 0.5  # for a slice of the table
-MOST_LOOKS = 1 << 22  # of a tile at a sample, for each multiprocessor. More are worth a sort
+L2_SHARE = 0.35  # for a slice of the table
+MOST_LOOKS = 1 << 20  # of a tile at a sample, for each multiprocessor. More are worth a sort
 MOST_BANDS = 512  # with marks of their own, along an axis
-LEAST_VISITS, PARTS_A_MULTIPROCESSOR = 32, 16  # for crowded tiles
+CROWD_VISITS, PART_VISITS = 80, 16  # by a warp: fewer do not repay a second launch, or a block
+PARTS_A_MULTIPROCESSOR = 16
 
 
 def _slots(sizes: Sizes, words: Sequence[Slot]) -> tuple[Slot, ...]:
@@ -76,18 +78,15 @@ def _order(sizes: Sizes, variant: str | None) -> tuple[Sort, sifting.Strips, int
     upright = across > down
     side = max(HEIGHT, blocks_for(sizes.last[upright] + 1, most))
     keys = digits(sizes, (1, 0), (side, int(not upright)), side if upright else sizes.shape[1])
-    return (
-        Sort(sizes, keys),
-        sifting.Strips(np.int32(sizes.last[upright] // side), upright, divisor(side)),
-        1,
-    )
+    strips = sifting.Strips(np.int32(sizes.last[upright] // side), upright, divisor(side))
+    return Sort(sizes, keys), strips, 1
 
 
 def _bands(sizes: Sizes, strips: sifting.Strips) -> tuple[sifting.Bands, int]:
     """The layout of the marks, and the most tiles for which one sample can be a hit."""
     masks, counts, reach = [], [], 1
     for upright, side in enumerate((HEIGHT, WIDTH)):
-        bands = near = blocks_for(sizes.shape[upright], side)  # that may be told apart
+        bands = near = blocks_for(sizes.shape[upright], side)  # that a tile must tell apart
         if strips.last >= 0 and strips.upright == upright:
             near = min(bands, (sizes.size + int(strips.side.value)) // side + 3)
         period = min(1 << (near - 1).bit_length(), MOST_BANDS)
@@ -99,42 +98,46 @@ def _bands(sizes: Sizes, strips: sifting.Strips) -> tuple[sifting.Bands, int]:
     return sifting.Bands(*map(np.uint32, (*masks, counts[0], sum(counts), words))), reach
 
 
-def _parts(sizes: Sizes, hits: int) -> tuple[int, int]:
-    """The hits that make a part of a crowded tile, and the most parts that so many can make."""
-    visits = (
-        (sizes.size + tiles.SIDE - 1) ** 2 / (sizes.size + HEIGHT - 1) / (sizes.size + WIDTH - 1)
-    )
-    most = PARTS_A_MULTIPROCESSOR * gpu.current_device().multiprocessors
-    part = min(max(int(LEAST_VISITS / visits**0.5), blocks_for(hits, most)), 2**31)
-    return part, hits // part + 1
+def _crowds(sizes: Sizes, samples: int, reach: int) -> tuple[int, int, int]:
+    """The hits from which a tile is cut, those that make a part, and the most parts there can be.
+
+    Tiles are cut only to fill the card, so not where there are enough of them, evenly loaded.
+    """
+    size, multiprocessors = sizes.size, gpu.current_device().multiprocessors
+    count = math.prod(_boxes(sizes, HEIGHT, WIDTH))
+    touched = (size + HEIGHT - 1) * (size + WIDTH - 1) / crowds.AREA  # tiles, by an average sample
+    visits = ((size + tiles.SIDE - 1) / tiles.SIDE) ** 2 / touched / sifting.WARPS  # a warp, a hit
+    hits = samples * max(min(touched, count), reach / 4)
+    part = max(PART_VISITS / visits**0.5, hits / (PARTS_A_MULTIPROCESSOR * multiprocessors), 1)
+    crowd = max(CROWD_VISITS / visits**0.5, 2 * part)
+    if count >= RESIDENT[sizes.dtype.itemsize] * multiprocessors:
+        crowd = max(crowd, 1.5 * hits / count)
+    return int(crowd), min(int(part), 2**31), samples * reach // int(part) + 1
 
 
 class ByTiles:
     def __init__(self, sizes: Sizes, variant: str | None):
         self.sort, strips, passes = _order(sizes, variant)
         (bands, reach), (down, across) = _bands(sizes, strips), _boxes(sizes, HEIGHT, WIDTH)
-        part, parts = _parts(sizes, reach * blocks_for(sizes.samples, passes))
+        crowd, part, parts = _crowds(sizes, blocks_for(sizes.samples, passes), reach)
         image, spares = pairs(sizes.pixels, sizes), pairs(parts * crowds.AREA, sizes)
         marks = Slot(int(bands.total) * int(bands.words), np.dtype(np.uint32))
         starts, queue = Slot(int(strips.last) + 2, WORD), Slot(4 * parts, WORD)
         self.marks, self.queue, self.spares = map(bytes_of, (marks, queue, spares))
         self.bytes = self.sort.bytes + self.marks + self.spares
 
-        source, size, shape = (
-            self.sort.source,
-            np.int32(sizes.size),
-            blocks_for(sizes.samples, THREADS),
-        )
+        source, size = self.sort.source, np.int32(sizes.size)
         args: tuple[Any, ...] = *self.sort.words, marks, FLAGS, source, size, bands
+        markers = blocks_for(sizes.samples, THREADS)
         shared = int(bands.total) * sifting.WARPS * WORD.itemsize
-        self.mark = Prepared(sifting.mark, shape, THREADS, *args, shared=shared)
+        self.mark = Prepared(sifting.mark, markers, THREADS, *args, shared=shared)
 
         def prepared(done: int, helping: bool) -> Prepared:
             blocks, target = (parts, spares) if helping else (down * across, image)
             slots = *_slots(sizes, self.sort.words), target, FLAGS, starts, marks, queue, FLAGS
             some = tuple(np.int32(sizes.samples * k // passes) for k in (done, done + 1))
             where = source, size, sizes.shape, divisor(across), bands, strips, some
-            job = tiles.Job(*where, divisor(part), done > 0 and not helping, helping)
+            job = tiles.Job(*where, crowd, divisor(part), done > 0 and not helping, helping)
             kernel = tiles.grid_tiles(RESIDENT[sizes.dtype.itemsize])
             return Prepared(kernel, blocks, THREADS, *slots, job)
 

@@ -34,7 +34,7 @@ def bytes_of(slot: Slot) -> int:
 
 def source_of(sizes: Sizes, is_sorted: bool) -> tuple[Source, tuple[Slot, ...]]:
     """How to read the samples, and the three slots that they take."""
-    step = RECORD if is_sorted else sizes.index.itemsize // WORD.itemsize
+    step = RECORD if is_sorted else sizes.indices.itemsize // WORD.itemsize
     source = Source(np.uint32(step), sizes.samples, *map(np.uint32, sizes.last))
     return source, 3 * (Slot(step * sizes.samples, WORD),)
 
@@ -64,20 +64,19 @@ class Round:
     def __init__(self, sizes: Sizes, key: Key, is_sorted: bool):
         most_runs = RUNS_A_MULTIPROCESSOR * gpu.current_device().multiprocessors
         even = math.isqrt(sizes.samples // 4)  # walking a run takes about as long as the scan
-        run = SHORTEST_RUN * blocks_for(
-            max(even, blocks_for(sizes.samples, most_runs)), SHORTEST_RUN
-        )
+        length = max(even, blocks_for(sizes.samples, most_runs))
+        run = SHORTEST_RUN * blocks_for(length, SHORTEST_RUN)
         runs, columns = blocks_for(sizes.samples, run), int(key.bins.value) + 1
         (source, words), shared = source_of(sizes, is_sorted), WORD.itemsize * columns
         table, records = Slot(runs * columns, WORD), Slot(RECORD * sizes.samples, WORD)
         self.table, self.records = bytes_of(table), bytes_of(records)
         self.purpose, rest = "more records" if is_sorted else "records", (source, key, run)
-        self.count = Prepared(binning.count, runs, WARP, *words, table, FLAGS, *rest, shared=shared)
+        args: tuple[Any, ...] = *words, table, FLAGS, *rest
+        self.count = Prepared(binning.count, runs, WARP, *args, shared=shared)
         shape = blocks_for(columns, SCAN_BINS), (SCAN_BINS, min(runs, SCAN_SHARES))
         self.scan = Prepared(binning.scan, *shape, table, table, runs, columns)
-        self.place = Prepared(
-            binning.place, runs, WARP, *words, table, records, *rest, shared=shared
-        )
+        args = *words, table, records, *rest
+        self.place = Prepared(binning.place, runs, WARP, *args, shared=shared)
 
     def __call__(self, samples: Sequence[Array], mailbox: Mailbox) -> tuple[Array, Array]:
         self.count(*samples, counts := mailbox.scratch("counts", self.table), mailbox.slot)
