@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from study.gpu.arrays import Array, is_device_array, xp
+from study.gpu.arrays import Array, is_device_array, namespace, xp
 from study.gpu.jit import SIMULATED
 from study.gpu.lowering import compiled_as
 
@@ -49,20 +49,23 @@ def carve(memory: Array, edges: tuple[int, ...], dtypes: tuple[Any, ...]) -> tup
     return tuple(memory[edges[k] : edges[k + 1]].view(each) for k, each in enumerate(dtypes))
 
 
-def upload(memory: Array, start: int, values: np.ndarray) -> None:
-    """Queue a copy of a contiguous host array, which may change as soon as this returns."""
+def upload(memory: Array, start: int, values: Array) -> None:
+    """Queue a copy of a contiguous array. One on the host may change as soon as this returns."""
     if SIMULATED:
         memory[start : start + values.nbytes] = values.view(np.uint8).ravel()
-    else:
+    elif type(values) is np.ndarray:
         (memory.data + start).copy_from_host_async(values.ctypes.data, values.nbytes)
+    else:
+        (memory.data + start).copy_from_device_async(values.data, values.nbytes)
 
 
-def download(memory: Array, length: int) -> np.ndarray:
-    """Wait for the current stream, and copy the first values to the host."""
+def download(memory: Array, start: int, stop: int) -> np.ndarray:
+    """Wait for the current stream, and copy a slice to the host."""
     if SIMULATED:
-        return memory[:length].copy()
-    values, stream = np.empty(length, memory.dtype), xp().cuda.get_current_stream()
-    memory.data.copy_to_host_async(values.ctypes.data, values.nbytes, stream)
+        return memory[start:stop].copy()
+    values, stream = np.empty(stop - start, memory.dtype), xp().cuda.get_current_stream()
+    source = memory.data + start * values.itemsize
+    source.copy_to_host_async(values.ctypes.data, values.nbytes, stream)
     stream.synchronize()
     return values
 
@@ -79,7 +82,7 @@ def clear(memory: Array, start: int) -> None:
 def copy(target: Array, source: Array) -> None:
     """Copy between like arrays, wherever each is, with no third in between."""
     if is_device_array(target) == is_device_array(source):
-        target[:] = source
+        namespace(target).copyto(target, source)
     elif is_device_array(target):
         target.set(source)
     else:

@@ -139,7 +139,7 @@ def guarded(function: Any, backend: str, passed: Sequence[str] = (), teamed: boo
     On the GPU, 1-D arrays arrive as the read-only vectors of vectors.py. If ``teamed``, all the
     threads of a team must make the same call.
     """
-    on_device, count = backend == "cuda", function.__code__.co_argcount - 1
+    on_device = backend == "cuda"
     compiled = function if SIMULATED and on_device else _rebuilt(function, backend, {}, passed)
 
     def as_taken(x: Any, args: Any) -> list[Any]:
@@ -187,7 +187,7 @@ def guarded(function: Any, backend: str, passed: Sequence[str] = (), teamed: boo
 
     @compiled_as(lambda x, args: typed(x, args) and x.dtype, emit)
     def call(x: Any, args: Any) -> Any:
-        return x.dtype.type(function(x, *args[:count]))
+        return x.dtype.type(function(x, *args))
 
     call.typed, call.function = typed, function  # type: ignore[attr-defined]
     return call

@@ -162,7 +162,9 @@ class ShareLoops(surroundings.WholeRewrite):
             callee = self.types[value.func.name]
             function = getattr(callee, "typing_key", None)
             library = (getattr(function, "__module__", None) or "numpy").partition(".")[0]
-            known = isinstance(callee, types.NumberClass) or (function and library in NEVER_RAISE)
+            known = isinstance(callee, types.NumberClass) or (
+                isinstance(callee, types.Function) and library in NEVER_RAISE
+            )
             if not known or value.kws or value.vararg or (function is range and len(kinds) > 2):
                 return False
             if function in (len, enumerate, zip):

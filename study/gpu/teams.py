@@ -144,10 +144,10 @@ def _exchange(value: Any, ordered: bool) -> Any:
     cuda.syncwarp()
     if cuda.laneid == 0:
         _note(TURN + y, turn)
-        post(board, mine, packed(value), 0, turn)
-    bits, seen = 0.0, int32(0)
-    while seen != turn:
-        bits, _, seen = acquire(board, theirs, 0.0) if ordered else glance(board, theirs, 0.0)
+        post(board, mine, packed(value), packed(value) == 0, turn)
+    bits, is_zero, seen = 0.0, int32(0), int32(0)
+    while (seen != turn) | (is_zero != (bits == 0)):  # using every word keeps the load whole
+        bits, is_zero, seen = acquire(board, theirs, 0.0) if ordered else glance(board, theirs, 0.0)
     cuda.syncwarp()
     return unpacked(bits, value)
 

@@ -123,7 +123,8 @@ def elect(state: State, swarm: int, particles: int, iteration: int) -> Any:
 
 
 @bare
-def scatter(state: State, box: Any, seeds: Any, particles: int, pitch: int) -> None:
+def scatter(arrays: Any, box: Any, seeds: Any, particles: int, pitch: int) -> None:
+    state = State(*arrays)
     for i in range(len(seeds) * particles):
         swarm, own = divmod(i, particles)
         pair = model.starting_pair(len(box) // (2 * pitch), own)
@@ -193,17 +194,22 @@ class Engine:
         self.loop, work = loop_for(function), math.prod(swarm.shape)
         self.quantum = max(1, 10**7 // (work + 1000)) if isinstance(objective, BuiltIn) else 1
         self.cost = 1e-9 * work  # one thread's seconds an iteration, until timed
+        self.arrays = tuple(swarm.state)  # Numba is slower to recognise a named one
         self.tables = (swarm.box[0].ravel(), swarm.seeds, *tile_of(swarm.box.shape[2]))
 
     def scatter(self) -> None:
         swarm = self.swarm
-        scatter(swarm.state, swarm.box.ravel(), swarm.seeds, swarm.shape[1], swarm.box.shape[2])
+        scatter(self.arrays, swarm.box.ravel(), swarm.seeds, swarm.shape[1], swarm.box.shape[2])
 
-    def on_device(self, points: np.ndarray) -> Any:
-        return gpu.to_device(points)
+    def points(self) -> np.ndarray:
+        """Each swarm's best point, in a new array."""
+        return self.swarm.points(self.swarm.state.leaders)
 
-    def advance(self, begin: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Run iterations from ``begin``. Returns each swarm's best values, and its best point."""
+    def points_on_device(self) -> Any:
+        return gpu.to_device(self.points())
+
+    def advance(self, begin: int, count: int) -> np.ndarray:
+        """Run iterations from ``begin``, and return each swarm's best value after each."""
         swarms, particles, _ = self.swarm.shape
         history = np.empty((count, swarms), self.swarm.box.dtype)
         is_long = self.variant == "threaded" and count * self.cost >= 2 * WORTH_A_THREAD
@@ -228,8 +234,8 @@ class Engine:
             self._run(begin, history, parts_of(swarms, particles, 1))
             if begin and count and known == len(self.loop.overloads):  # no page faults or compiling
                 self.cost = max(0, time.perf_counter() - started - OVERHEAD) / count
-        return history.T, self.swarm.points(self.swarm.state.leaders)
+        return history.T
 
     def _run(self, begin: int, history: np.ndarray, parts: np.ndarray) -> None:
         job = (*self.tables, history, *self.swarm.shape[1:], begin, self.swarm.topology == "ring")
-        self.loop(tuple(self.swarm.state), job, parts, self.args)
+        self.loop(self.arrays, job, parts, self.args)

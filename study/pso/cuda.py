@@ -13,13 +13,14 @@ from study.pso import launches
 from study.pso.kernels import scatter
 from study.pso.kernels.resident import resident
 from study.pso.kernels.streaming import streaming
-from study.pso.kernels.teamwork import teamwork
+from study.pso.kernels.teamed import teamed
 from study.pso.swarm import Swarm
 
-KERNELS: dict[str, Any] = {"resident": resident, "streaming": streaming, "teams": teamwork}
-KERNELS["solo"] = partial(teamwork, alone=True)
+KERNELS: dict[str, Any] = {"resident": resident, "streaming": streaming, "teams": teamed}
+KERNELS["solo"] = partial(teamed, alone=True)
 VARIANTS = tuple(KERNELS)
 SMALL_BLOCK = 384  # threads; it leaves a scorer the registers to overlap several coordinates
+FEW = 8192  # coordinates; no more come back with the values, whether or not they are needed
 POST, BYTE = 16, np.dtype(np.uint8)
 
 
@@ -51,7 +52,8 @@ class Engine:
         launch = launches.choose_launch(shape, swarm.box.itemsize, totals, work, device, variant)
         self.swarm, self.launch, self.variant = swarm, launch, launch.variant
         function, self.args = objective.on("cuda", swarm.box.dtype, teamed=variant == "teams")
-        if self.variant == "resident" and not totals and launch.block[0] <= SMALL_BLOCK:
+        is_roomy = launch.block[0] <= SMALL_BLOCK and shape[0] <= 2 * device.multiprocessors
+        if self.variant == "resident" and not totals and is_roomy:
             self.kernel = resident(function, launch.width, SMALL_BLOCK)
         else:
             self.kernel = KERNELS[self.variant](function, launch.width)
@@ -85,14 +87,18 @@ class Engine:
             )
         return report
 
-    def advance(self, begin: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Run iterations from ``begin``. Returns each swarm's best values, and its best point."""
-        (swarms, _, size), report = self.swarm.shape, self.queue(begin, count)
-        self.latest, split, stop = report, swarms * count, swarms * (count + size)
-        self.span, values = slice(split, stop), arena.download(report, stop)
-        return values[:split].reshape(swarms, count), values[split:].reshape(swarms, size).copy()
+    def advance(self, begin: int, count: int) -> np.ndarray:
+        """Run iterations from ``begin``, and return each swarm's best value after each."""
+        (swarms, _, size), self.report = self.swarm.shape, self.queue(begin, count)
+        self.span = split, stop = swarms * count, swarms * (count + size)
+        self.fetched = arena.download(self.report, 0, stop if swarms * size <= FEW else split)
+        return self.fetched[:split].reshape(swarms, count)
 
-    def on_device(self, points: np.ndarray) -> Array:
-        """The last best points, which are there already."""
-        there = self.latest[self.span]
-        return there if points.ndim == 1 else there.reshape(points.shape)
+    def points(self) -> np.ndarray:
+        """Each swarm's best point, in a new array."""
+        near = self.fetched[self.span[0] :]
+        flat = near.copy() if len(near) else arena.download(self.report, *self.span)
+        return flat.reshape(-1, self.swarm.shape[2])
+
+    def points_on_device(self) -> Array:
+        return self.report[slice(*self.span)].reshape(-1, self.swarm.shape[2])

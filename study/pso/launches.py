@@ -12,7 +12,7 @@ import numpy as np
 from study.gpu import Device, blocks_for, teams
 from study.gpu.warp import WARP
 from study.pso.kernels.chunks import MOST_ROWS, MOST_THREADS, STATIC_SHARED, Plan
-from study.pso.kernels.teamwork import Teams
+from study.pso.kernels.teamed import Teams
 from study.pso.model import pitch_of
 
 ONE_BLOCK = 896  # chunks; a swarm of no more is faster with no barrier between blocks
@@ -20,10 +20,10 @@ FEWEST_CHUNKS = 256  # to a block, where several share a swarm
 SHORT = 2  # chunks; one thread reads a particle of no more without wasting the cache's lines
 NARROW = 96  # chunks; a separable point of no more would leave too much of a team idle
 WIDEST = 256  # threads that move a particle, if one thread has to combine their totals
-SQUADS = (WARP, 128, 256, 512, 1024)  # threads; a block has only 15 barriers to give its squads
+SQUADS = (128, 256, 512, 1024)  # threads; a block has only 15 barriers to give its squads
 WORTH_A_TEAM = 256  # values that scoring a point reads; half as many will do in a small swarm
 # What a team's steps cost, in the time that a full multiprocessor spends on one coordinate.
-LATENCY, PARTICLE, BARRIERS, EXCHANGE = 400, 4000, 800, 4000
+LATENCY, PARTICLE, BARRIERS, EXCHANGE, POST = 400, 4000, 1000, 4000, 100
 
 
 class Launch(NamedTuple):
@@ -61,41 +61,41 @@ def can_hold(chunks: int, share: int) -> bool:
     return chunks <= WIDEST and resident_threads(chunks, share) <= MOST_THREADS
 
 
-def choose_team(particles: int, work: int, totals: int, device: Device) -> tuple[int, int, int]:
-    """What should finish soonest: a squad's threads, a team's squads, and the most blocks."""
+def choose_team(particles: int, work: int, totals: int, places: int) -> tuple[int, int]:
+    """The threads of a squad, and the squads of a team, that should finish soonest."""
 
-    def cost(option: tuple[int, int, int]) -> int:
-        squad, parts, blocks = option
-        squads = blocks_for(particles * parts, blocks)
+    def cost(team: tuple[int, int]) -> int:
+        squad, parts = team
+        squads = blocks_for(particles * parts, places)
         rounds = blocks_for(squads, MOST_THREADS // squad)
         turns = max(4, blocks_for(work, squad * parts))
-        fixed = PARTICLE + BARRIERS * (squad > WARP) + EXCHANGE * (parts > 1) * (totals or 2)
+        meetings = (totals or 2) * (BARRIERS * (squad > WARP) + EXCHANGE * (parts > 1))
         busy = turns * max(LATENCY, squad * blocks_for(squads, rounds))
-        return rounds * (fixed + busy) + EXCHANGE * (blocks > 1)
+        return rounds * (PARTICLE + meetings + busy) + POST * parts
 
-    options, places = [(squad, 1, 1) for squad in SQUADS], device.multiprocessors
-    for squad in SQUADS if device.cooperative else ():
+    options = [(WARP, 1)]
+    for squad in SQUADS:
         room = min(WARP, places * (MOST_THREADS // squad) // particles)
-        most = room if squad > WARP and work >= teams.WORTH_A_TEAM * squad else 1
-        options += [(squad, parts, places) for parts in range(1, max(1, most) + 1)]
+        most = room if places > 1 and work >= teams.WORTH_A_TEAM * squad else 1
+        options += [(squad, parts) for parts in range(1, max(1, most) + 1)]
     return min(options, key=cost)
 
 
 def in_teams(
-    variant: str, shape: tuple[int, int, int], width: int, team: tuple[int, int, int], places: int
+    variant: str, shape: tuple[int, int, int], width: int, team: tuple[int, int], places: int
 ) -> Launch:
-    (swarms, particles, dimensions), (squad, parts, allowed) = shape, team
+    """``places`` is how many blocks can wait for each other."""
+    (swarms, particles, dimensions), (squad, parts) = shape, team
     needed = blocks_for(particles, WARP) if variant == "solo" else particles * parts  # squads
     most = MOST_THREADS // squad
     fewest = blocks_for(needed, most) if parts > 1 else 1  # no part of a team can wait its turn
-    share = blocks_for(needed, max(fewest, allowed // swarms))
+    share = blocks_for(needed, max(fewest, places // swarms))
     blocks, squads = blocks_for(needed, share), blocks_for(share, blocks_for(share, most))
     grid = (min(swarms, places // blocks) if blocks > 1 else swarms, blocks)
     posts = 2 * swarms * blocks + 2 * grid[0] * blocks * squads if blocks * parts > 1 else 0
     count = particles if parts > 1 else blocks * squads
-    plan = Teams(
-        *map(np.int32, (swarms, particles, dimensions, pitch_of(dimensions), count, parts))
-    )
+    sizes = (swarms, particles, dimensions, pitch_of(dimensions), count, parts)
+    plan = Teams(*map(np.int32, sizes))
     return Launch(variant, plan, width, grid, (squad, squads), teams.SHARED, posts)
 
 
@@ -125,13 +125,11 @@ def choose_launch(
 ) -> Launch:
     """``totals`` is that of a separable objective, or 0 for one that needs the whole point."""
     (swarms, particles, dimensions), pitch = shape, pitch_of(shape[2])
-    (width, chunks), places = chunked(dimensions, itemsize), device.multiprocessors
-    if variant == "teams":
-        return in_teams(variant, shape, width, choose_team(particles, work, totals, device), places)
-    if variant == "solo":
-        return in_teams(
-            variant, shape, width, (WARP, 1, places if device.cooperative else 1), places
-        )
+    width, chunks = chunked(dimensions, itemsize)
+    if variant in ("teams", "solo"):
+        places = device.multiprocessors if device.cooperative else 1
+        team = choose_team(particles, work, totals, places) if variant == "teams" else (WARP, 1)
+        return in_teams(variant, shape, width, team, places)
     lanes, share = min(chunks, WIDEST), share_of(particles, chunks, swarms, device)
     stride = (totals * lanes or pitch) | 1
     room = (device.shared_per_block - STATIC_SHARED) // itemsize

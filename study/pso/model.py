@@ -9,6 +9,7 @@ copied, and no move overwrites a point that another particle is reading.
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba.extending import register_jitable
 
 from study.gpu.arrays import Array
@@ -45,6 +46,21 @@ def pitch_of(dimensions: int) -> int:
     """
     unit = 2 if dimensions <= 2 else 4 if dimensions < 512 else 32
     return -(-dimensions // unit) * unit
+
+
+@inlined
+def _nudged(x: Any, where: Any, direction: int) -> Any:
+    """The next float32, as np.nextafter would give in ten times as long."""
+    bits = np.float32(x).view(np.int32)
+    return np.int32(bits + direction * where * (bits >> 31 | 1)).view(np.float32)
+
+
+@inlined
+def inward(low: Any, high: Any) -> Any:
+    """The widest float32 bounds inside these, or if there are none the nearest. Arrays work too."""
+    a, b = np.float32(low), np.float32(high)
+    a = _nudged(a, (a < low) & (a < b), 1)
+    return a, _nudged(b, (b > high) & (a < b), -1)
 
 
 @inlined
@@ -106,10 +122,13 @@ def ring_guide(values: Any, marks: Any, half: int, first: int, i: int, particles
 
     ``half`` is where the last iteration's values and marks begin.
     """
-    left = i - 1 if i > first else first + particles - 1
-    right = i + 1 if i + 1 < first + particles else first
-    value, row = values[half + i], row_of(i, marks[half + i], BEST)
+    last = np.int32(first + particles - 1)
+    left, right = np.int32(i - 1) if i > first else last, np.int32(i + 1 if i < last else first)
+    at = np.uint32(half + i)  # unsigned indices need no test for wrapping round
+    value, mark, best = values[at], marks[at], np.int32(i)
     for other in (left, right):
-        its_value, its_row = values[half + other], row_of(other, marks[half + other], BEST)
-        row, value = (its_row, its_value) if its_value < value else (row, value)
-    return row
+        at = np.uint32(half + other)
+        its_value, its_mark = values[at], marks[at]
+        if its_value < value:
+            value, mark, best = its_value, its_mark, other
+    return np.int32(row_of(best, mark, BEST))

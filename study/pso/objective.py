@@ -118,10 +118,10 @@ class BuiltIn:
     def is_shared(self, dtype: Any) -> bool:
         return True
 
-    def try_in(self, walls: np.ndarray, dimensions: int) -> None:
+    def try_in(self, box: Any, dimensions: int) -> None:
         """There is nothing to go wrong."""
 
-    def values_at(self, points: np.ndarray, compiled: np.ndarray) -> np.ndarray:
+    def values_at(self, points: Callable[[], np.ndarray], compiled: np.ndarray) -> np.ndarray:
         return compiled
 
     def require_same(self, result: Any) -> None:
@@ -175,19 +175,20 @@ class Custom:
         kind = f"an array of shape {value.shape}" if isinstance(value, np.ndarray) else repr(value)
         raise TypeError(f"func must return one real number, not {kind[:60]}")
 
-    def try_in(self, walls: np.ndarray, dimensions: int) -> None:
+    def try_in(self, box: Any, dimensions: int) -> None:
         """Raise Python's own error for a bad index or result, which the GPU would not notice."""
 
         def attempt() -> bool:
             with contextlib.suppress(ValueError, ArithmeticError):  # compiled, these may be NaN
-                self(walls[:, :dimensions].mean(axis=0))
+                self(gpu.to_host(box)[-1, :, :dimensions].mean(axis=0))
             return True
 
         reach = _outline(_reach, (self.host_args, self.data))
         _recalled((self.fingerprint, dimensions, reach), attempt)
 
-    def values_at(self, points: np.ndarray, compiled: np.ndarray) -> np.ndarray:
-        return np.array([self.value_at(*best) for best in zip(points, compiled, strict=True)])
+    def values_at(self, points: Callable[[], np.ndarray], compiled: np.ndarray) -> np.ndarray:
+        """``points`` fetches the best points, which a built-in need not wait for."""
+        return np.array([self.value_at(*best) for best in zip(points(), compiled, strict=True)])
 
     def value_at(self, x: np.ndarray, compiled: float) -> float:
         """What to report for a best point. One that never gave a number is not tried again."""
@@ -228,10 +229,12 @@ class Custom:
             key = (fingerprint, backend, dtype, teamed, _outline(_kind, given))
             return _recalled(key, build)._replace(args=given)
 
-        found = form(self.fingerprint, self.names)
-        return (
-            found if found.call or not self.names else form(guests.fingerprint(self.function), ())
-        )
+        if not self.names:
+            return form(self.fingerprint, ())
+        is_python = gpu.SIMULATED and backend == "cuda"  # which would read the first values seen
+        if not is_python and (found := form(self.fingerprint, self.names)).call:
+            return found
+        return form(guests.fingerprint(self.function), ())
 
     def is_shared(self, dtype: Any) -> bool:
         """Whether a team of GPU threads would share the work of scoring a point."""

@@ -80,8 +80,9 @@ def minimize(
             the CPU.
     """
     objective = BuiltIn(func, args) if isinstance(func, str) else Custom(func, args)
+    where = gpu.choose_backend(backend)
     if resume is None:
-        wanted = _new_swarm(bounds, init_bounds, x0, particles, seed, dtype)
+        wanted = _new_swarm(bounds, init_bounds, x0, particles, seed, dtype, where)
     else:
         wanted = _same_swarm(resume, bounds, init_bounds, x0, particles, seed, dtype)
         objective.require_same(resume)
@@ -92,16 +93,16 @@ def minimize(
         raise ValueError(f"maxiter must be at most {MOST:,} in all, not {last:,}")
     tol = tol if tol is None else checks.real("tol", tol, least=0)
     patience, notify = checks.integer("patience", patience, 1), _notifier(callback)
-    objective.try_in(wanted.box[-1], wanted.shape[2])
+    objective.try_in(wanted.box, wanted.shape[2])
 
-    engine, where, remark = _engine(objective, wanted, backend, variant)
+    engine, where, remark = _engine(objective, wanted, where, variant, backend == "auto")
     swarm, history = engine.swarm, History(wanted)
     on_device = gpu.is_device_array(bounds) or gpu.is_device_array(x0)
 
-    def report(points: np.ndarray, fun: np.ndarray, values: np.ndarray) -> OptimizeResult:
-        x = points if swarm.several else points[0]
+    def report(fun: np.ndarray, values: np.ndarray) -> OptimizeResult:
+        points = engine.points_on_device() if on_device else engine.points()
         return OptimizeResult(
-            x=engine.on_device(x) if on_device else x,
+            x=points if swarm.several else points[0],
             fun=fun if swarm.several else float(fun[0]),
             nit=swarm.iteration,
             nfev=swarm.shape[1] * (swarm.iteration + 1),
@@ -112,42 +113,43 @@ def minimize(
             swarm=swarm,
         )
 
-    def advance(count: int) -> np.ndarray:
-        values, points = engine.advance(swarm.iteration + 1, count)
+    def advance(count: int) -> None:
+        history.extend(engine.advance(swarm.iteration + 1, count))
         swarm.iteration += count
-        history.extend(values)
         if isinstance(objective, Custom) and -math.inf in (latest := history.latest):
-            for point in points[latest == -math.inf]:
+            for point in engine.points()[latest == -math.inf]:
                 objective.value_at(point, -math.inf)  # if it raised, it does so again in Python
-        return points
 
-    def fly() -> tuple[np.ndarray, int]:
-        points, every = None, 1 if notify else MOST if tol is None else patience
+    def fly() -> int:
+        every = 1 if notify else MOST if tol is None else patience
+        if swarm.iteration == last:
+            advance(0)  # which still reports the best points
         for count in pieces(last - swarm.iteration, engine.quantum, show=progress, unit="it"):
             stop = swarm.iteration + count
             while swarm.iteration < stop:
                 checkpoint = (max(swarm.iteration, 0) // every + 1) * every
-                points = advance(min(stop, checkpoint) - swarm.iteration)
-                if notify and swarm.iteration:
-                    now = report(points.copy(), history.latest, history.values)
-                    if notify(now):
-                        return points, STOPPED
+                advance(min(stop, checkpoint) - swarm.iteration)
+                if notify and swarm.iteration and notify(report(history.latest, history.values)):
+                    return STOPPED
                 if tol is not None and history.stalled(tol, patience):
-                    return points, CONVERGED
-        return advance(0) if points is None else points, COMPLETED if tol is None else EXHAUSTED
+                    return CONVERGED
+        return COMPLETED if tol is None else EXHAUSTED
 
-    points, status = fly()
-    swarm.history, swarm.objective = history.values, objective.name
-    fun = objective.values_at(points, history.latest)
-    result = report(points, fun, history.ending_in(fun))
+    status = fly()
+    swarm.history, swarm.objective = history.so_far, objective.name
+    fun = objective.values_at(engine.points, history.latest)
+    result = report(fun, history.ending_in(fun))
     result["status"] = status = status if all(map(math.isfinite, fun.tolist())) else NOT_FINITE
     result["success"] = status in (COMPLETED, CONVERGED)
     result["message"] = MESSAGES[status].format(patience=patience) + remark
     return result
 
 
-def _new_swarm(bounds: Any, start: Any, x0: Any, particles: Any, seed: Any, dtype: Any) -> Swarm:
-    box, size = space.box(bounds, start, x0, checks.float_dtype(float if dtype is None else dtype))
+def _new_swarm(
+    bounds: Any, start: Any, x0: Any, particles: Any, seed: Any, dtype: Any, where: str
+) -> Swarm:
+    real = checks.float_dtype(float if dtype is None else dtype)
+    box, size = space.box(bounds, start, x0, real, where)
     seeds, several = space.seeds(seed)
     shape = (
         len(seeds),
@@ -163,10 +165,11 @@ def _same_swarm(
     """The earlier run's swarm, if no argument contradicts it."""
     if not isinstance(earlier := getattr(resume, "swarm", None), Swarm) or "status" not in resume:
         raise TypeError("resume must be a result that pso.minimize returned")
-    asked = _new_swarm(bounds, start, x0, particles, seed, earlier.box.dtype)
+    asked = _new_swarm(bounds, start, x0, particles, seed, earlier.box.dtype, "cpu")
+    boxes = asked.box, gpu.to_host(earlier.box)
 
     def same_pair(pair: int) -> bool:
-        return np.array_equal(*(each.box.take(pair, 0, mode="clip") for each in (asked, earlier)))
+        return np.array_equal(*(box.take(pair, 0, mode="clip") for box in boxes))
 
     agrees = {
         "dtype": dtype is None or checks.float_dtype(dtype) == earlier.box.dtype,
@@ -203,15 +206,16 @@ def _notifier(callback: Any) -> Callable[[OptimizeResult], bool] | None:
     return notify
 
 
-def _engine(objective: Any, wanted: Swarm, backend: str, variant: Any) -> tuple[Any, str, str]:
+def _engine(
+    objective: Any, wanted: Swarm, where: str, variant: Any, is_auto: bool
+) -> tuple[Any, str, str]:
     """An engine that is ready to run, its back end, and why that is not the GPU."""
-    where = gpu.choose_backend(backend)
     if variant is not None:
         checks.choice(f"variant on backend {where!r}", variant, ENGINES[where].VARIANTS)
     try:
         return _start(objective, wanted, where, variant), where, ""
     except CompileError as error:
-        if where == "cpu" or backend != "auto" or variant is not None:
+        if where == "cpu" or not is_auto or variant is not None:
             raise
         remark = f"Ran on the CPU, because {error}"
     engine = _start(objective, wanted, "cpu", None)

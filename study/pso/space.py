@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 
 from study import checks, gpu
+from study.gpu.arrays import Array
 from study.pso import model
+from study.pso.kernels import fence
 
 MOST_SEEDS = 2**22
 SMALL = 4096  # dimensions
 
 
-def pairs(name: str, bounds: Any, x0: np.ndarray | None) -> np.ndarray:
+def pairs(name: str, bounds: Any, x0: np.ndarray | None) -> Array:
     """Bounds as [dimensions, 2]. ``x0`` says how many there are if a ``Bounds`` does not."""
     if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
         bounds = np.stack(np.broadcast_arrays(*np.atleast_1d(bounds.lb, bounds.ub)), axis=-1)
         if len(bounds) == 1 and x0 is not None:
             bounds = bounds.repeat(len(x0), axis=0)
     try:
-        table = gpu.to_host(checks.array(name, bounds), np.float64)
+        table = checks.array(name, bounds)
     except ValueError:
         table = np.empty(0)
     except TypeError:
@@ -37,8 +39,12 @@ def _require(name: str, table: np.ndarray, good: np.ndarray, complaint: str) -> 
         raise ValueError(f"{name}[{j}] = {table[j].tolist()} {complaint}")
 
 
+def _largest(dtype: np.dtype[Any]) -> float:
+    return float(np.finfo(dtype).max) * model.WORD / 8  # or a pull overflows
+
+
 def _check(name: str, table: np.ndarray, dtype: np.dtype[Any]) -> None:
-    largest = float(np.finfo(dtype).max) * model.WORD / 8  # or a pull overflows
+    largest = _largest(dtype)
     if not (table.min() >= -largest and table.max() <= largest):
         _require(name, table, np.isfinite(table).all(axis=1), "must be finite")
         fits = abs(table).max(axis=1) <= largest
@@ -46,21 +52,10 @@ def _check(name: str, table: np.ndarray, dtype: np.dtype[Any]) -> None:
     _require(name, table, table[:, 0] <= table[:, 1], "is reversed: low must not exceed high")
 
 
-def _nudge(row: np.ndarray, where: np.ndarray, direction: int) -> None:
-    """Step float32s to their neighbours, as np.nextafter would in ten times as long."""
-    bits = row.view(np.int32)
-    bits += direction * where * (bits >> 31 | 1)
-
-
 def _walls(table: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
-    """The widest bounds of this precision inside these. Where there are none, the nearest."""
     _check("bounds", table, dtype)
     rows = np.zeros((1, 2, model.pitch_of(len(table))), dtype)
-    low, high = walls = rows[0, :, : len(table)]
-    walls[:] = table.T
-    if dtype == np.float32:
-        _nudge(low, (low < table[:, 0]) & (low < high), 1)
-        _nudge(high, (high > table[:, 1]) & (low < high), -1)
+    rows[0, :, : len(table)] = model.inward(*table.T) if dtype == np.float32 else table.T
     return rows
 
 
@@ -70,14 +65,20 @@ def _small_walls(table: bytes, dtype: np.dtype[Any]) -> np.ndarray:
     return _walls(np.frombuffer(table).reshape(-1, 2), dtype)
 
 
-def box(bounds: Any, init_bounds: Any, x0: Any, dtype: np.dtype[Any]) -> tuple[np.ndarray, int]:
+def box(bounds: Any, init_bounds: Any, x0: Any, dtype: Any, backend: str) -> tuple[Array, int]:
     """The padded pairs of rows that model.py names, and the number of dimensions."""
     if x0 is not None:
         x0 = gpu.to_host(checks.array("x0", x0), np.float64)
         x0 = checks.array("x0", np.atleast_1d(x0), ndim=1)
     size = len(table := pairs("bounds", bounds, x0))
+    is_plain = init_bounds is None and x0 is None
+    if is_plain and size > SMALL and backend == "cuda":
+        walls = fence.walls_of(table, dtype, _largest(dtype))
+        if walls is not None:  # or else the host finds the fault, and names it
+            return walls, size
+    table = gpu.to_host(table, np.float64)
     walls = _small_walls(table.tobytes(), dtype).copy() if size <= SMALL else _walls(table, dtype)
-    if init_bounds is None and x0 is None:
+    if is_plain:
         return walls, size
 
     def place(name: str, corners: np.ndarray, shown: np.ndarray) -> np.ndarray:
@@ -89,7 +90,8 @@ def box(bounds: Any, init_bounds: Any, x0: Any, dtype: np.dtype[Any]) -> tuple[n
 
     rows = walls.repeat(3, axis=0)
     if init_bounds is not None:
-        _check("init_bounds", corners := pairs("init_bounds", init_bounds, table), dtype)
+        corners = gpu.to_host(pairs("init_bounds", init_bounds, table), np.float64)
+        _check("init_bounds", corners, dtype)
         rows[model.START :, :, :size] = place("init_bounds", corners, corners)
     if x0 is not None:
         rows[model.FIRST, :, :size] = place("x0", np.column_stack([x0, x0]), x0)

@@ -33,7 +33,7 @@ class Swarm:
     shape: tuple[int, int, int]  # swarms, particles, dimensions
     topology: str
     seeds: np.ndarray = field(repr=False)
-    box: np.ndarray = field(repr=False)  # the pairs of rows that model.py names
+    box: Array = field(repr=False)  # the pairs of rows that model.py names
     several: bool = field(repr=False)  # whether seed was a sequence
     iteration: int = -1  # the last one done; 0 evaluates the start
     memory: Any = field(default=None, repr=False)  # bytes, once there is a back end
@@ -57,7 +57,8 @@ class Swarm:
         memory = (gpu.xp() if backend == "cuda" else np).empty(self.edges[-1], np.uint8)
         if self.memory is not None:
             arena.copy(memory, self.memory)
-        fixed = (self.shape, self.topology, self.seeds, self.box, self.several)
+        box = self.box if backend == "cuda" else gpu.to_host(self.box)
+        fixed = (self.shape, self.topology, self.seeds, box, self.several)
         return Swarm(*fixed, self.iteration, memory, self.history)
 
     def points(self, rows: Array) -> Array:

@@ -148,5 +148,12 @@ def complains(x):
     return total
 
 
-SHARED = [loop, two_totals, nested, zipped, extremes]
+def centred(x):
+    total = 0.0
+    for value in x[:60]:
+        total += (value - x.mean()) ** 2
+    return total
+
+
+SHARED = [loop, two_totals, nested, zipped, extremes, centred]
 NOT_SHARED = [running, stops, forgets, alternates, keeps_the_last, complains]

@@ -1,4 +1,5 @@
 import math
+import pickle
 import warnings
 
 import numpy as np
@@ -119,6 +120,16 @@ def test_a_curve_is_fitted_to_device_data():
     result = pso.minimize(objectives.misfit, box, args=data, seed=0, backend="cuda")
     assert gpu.is_device_array(result.x)
     np.testing.assert_allclose(result.x.get(), [2.5, 1.3, 0.5], atol=1e-6)
+
+
+def test_a_large_box_on_the_device_resumes_anywhere():
+    box = gpu.to_device(np.linspace((-1, 0.3), (0.1, 2), 9001))
+    options = {"particles": 5, "seed": [1, 2], "dtype": "float32"}
+    whole = pso.minimize("sphere", box, maxiter=4, **options)
+    part = pickle.loads(pickle.dumps(pso.minimize("sphere", box, maxiter=2, **options)))
+    for backend in ("cuda", "cpu"):
+        rest = pso.minimize("sphere", box.get(), maxiter=2, resume=part, backend=backend)
+        np.testing.assert_allclose(rest.x, whole.x.get(), atol=1e-5)
 
 
 def test_what_the_gpu_cannot_compile_runs_on_the_cpu_and_says_why():

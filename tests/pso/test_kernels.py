@@ -5,7 +5,7 @@ from support import notebook
 
 from study import gpu, pso
 from study.bench.checking import check
-from study.pso import cuda, experiment, launches
+from study.pso import cuda, experiment, launches, space
 
 pytestmark = pytest.mark.kernels
 
@@ -44,7 +44,7 @@ def test_blocks_share_a_swarm(error_after, several_blocks, variant, topology):
 
 @pytest.mark.parametrize("func", ["griewank", "rosenbrock", "schwefel12"])
 def test_a_team_spans_blocks(error_after, several_blocks, monkeypatch, func):
-    monkeypatch.setattr(launches, "choose_team", lambda *_: (64, 2, 4))
+    monkeypatch.setattr(launches, "choose_team", lambda *_: (64, 2))
     with gpu.limited(multiprocessors=4):
         assert error_after(func, 2, 261, 1, backend="cuda", variant="teams") < 1e-12
 
@@ -53,7 +53,7 @@ def test_teams_take_turns_at_particles_and_at_swarms(several_blocks, monkeypatch
     monkeypatch.setattr(launches, "MOST_THREADS", 64)
     options = {"bounds": [(-1, 2)] * 3, "maxiter": 2, "seed": [4, 9]}
     for particles, parts in ((3, 1), (2, 2)):
-        monkeypatch.setattr(launches, "choose_team", lambda *_, parts=parts: (64, parts, 4))
+        monkeypatch.setattr(launches, "choose_team", lambda *_, parts=parts: (64, parts))
         with gpu.limited(multiprocessors=4):
             ours, theirs = (
                 pso.minimize("sphere", particles=particles, **options, **where)
@@ -74,6 +74,17 @@ def test_a_python_objective_from_shared_and_from_global_memory(error_after, shar
         options = {"args": objectives.DECAY, "backend": "cuda", "variant": "streaming"}
         error = error_after(objectives.misfit, 3, 3, **options)
     assert error < 1e-12
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_gpu_makes_the_walls_that_the_host_would(monkeypatch, dtype):
+    monkeypatch.setattr(space, "SMALL", 0)
+    bounds, real = [(-0.7, -0.1), (0.7, 0.8), (0.1, 0.1), (-1e-50, 1e-50), (-3, 2)], np.dtype(dtype)
+    ours, theirs = (space.box(bounds, None, None, real, where)[0] for where in ("cuda", "cpu"))
+    assert np.array_equal(gpu.to_host(ours), theirs)
+    for pair, complaint in [((2, 1), "reversed"), ((0, np.nan), "finite"), ((0, 1e300), "wide")]:
+        with pytest.raises(ValueError, match=rf"bounds\[5\].*{complaint}"):
+            pso.minimize("sphere", [*bounds, pair], dtype=dtype, backend="cuda")
 
 
 def test_swarms_resume_on_the_other_back_end():

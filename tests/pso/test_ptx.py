@@ -9,9 +9,9 @@ from study.gpu import compiler, guests
 from study.pso import cuda
 from study.pso.experiment import Plain
 from study.pso.functions import BUILT_IN
-from study.pso.kernels import scatter
+from study.pso.kernels import fence, scatter
 from study.pso.kernels.chunks import Plan
-from study.pso.kernels.teamwork import Teams
+from study.pso.kernels.teamed import Teams
 
 pytestmark = pytest.mark.ptx
 ONE, BYTES, EDGES = np.int32(1), np.zeros(2, np.uint8), (0,) * 6
@@ -39,7 +39,7 @@ def alone(func, args=(), **options):
     def evaluate(x, args):
         x[0] = call(x, args)
 
-    return compiled(evaluate, np.zeros(5, np.float32), args)
+    return compiler.build(evaluate, (np.zeros(5, np.float32), args)).ptx
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -56,8 +56,15 @@ def test_streaming_and_scatter(dtype):
     compiled(scatter.scatter(dtype), BYTES, EDGES, 1, 2, 2, 1, float32=single)
 
 
-def test_a_python_objective_is_merged_into_the_kernel():
-    assert "call.uni" not in build("streaming", guests.guarded(objectives.loop, "cuda"), np.float32)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_fence(dtype):
+    compiled(fence.fence, np.zeros((2, 2)), np.zeros((1, 2, 2), dtype), np.zeros(1, np.int32), 1.0)
+
+
+@pytest.mark.parametrize("variant", ["streaming", "teams"])
+def test_a_python_objective_is_merged_into_the_kernel(variant):
+    call = guests.guarded(objectives.loop, "cuda", teamed=variant == "teams")
+    assert "call.uni" not in build(variant, call, np.float32, everywhere=True)
 
 
 @pytest.mark.parametrize(("func", "args"), objectives.ON_THE_GPU[1:])
@@ -68,6 +75,14 @@ def test_everyday_numpy_needs_no_memory(func, args):
 @pytest.mark.parametrize("func", [*objectives.SHARED, *objectives.NOT_SHARED])
 def test_teams_share_only_loops_whose_turns_are_independent(func):
     assert ("shfl" in alone(func, teamed=True)) == (func in objectives.SHARED)
+
+
+def test_a_loop_that_reduces_a_vector_is_not_shared_itself():
+    def mean(x):
+        return x.mean()
+
+    ptx = [alone(func, teamed=True) for func in (objectives.centred, mean)]
+    assert ptx[0].count("barrier.sync") == ptx[1].count("barrier.sync")
 
 
 def test_the_variables_around_a_function_can_be_passed():

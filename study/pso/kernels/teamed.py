@@ -114,13 +114,10 @@ def flier(objective: Any, width: int, alone: bool) -> Kernel:
                 load(positions, index(best, j, plan)),
                 load(positions, index(guide, j, plan)),
             )
-            walls, later = (load(box, j), load(box, index(HIGH, j, plan))), uint32(j + width * size)
-            if not alone and later < uint32(plan.pitch):
-                for row in (present, previous, best):
-                    prefetch(positions, index(row, later, plan))
+            walls = load(box, j), load(box, index(HIGH, j, plan))
             moved = move_chunk(points, draw_chunk(seed, iteration, own, j), walls, iteration)
             wide_store(positions, index(target, j, plan), moved)
-            sums, j = tally(sums, int32(j), moved), later
+            sums, j = tally(sums, int32(j), moved), uint32(j + width * size)
         begin = target * plan.pitch
         return score(sums, positions[begin : begin + plan.dimensions], args)
 
@@ -137,7 +134,7 @@ def call_ahead(state: Any, i: int, old: int, plan: Teams) -> None:
 
 
 @lru_cache(64)
-def teamwork(objective: Any, width: int, alone: bool = False) -> Kernel:
+def teamed(objective: Any, width: int, alone: bool = False) -> Kernel:
     """If ``alone``, squads are warps, and each of their threads is a team."""
     fly = flier(objective, width, alone)
 
