@@ -1,5 +1,7 @@
 """cuFFT's 2-D transforms into arrays that exist already, with no copy and no scaling."""
 
+import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -7,30 +9,51 @@ import numpy as np
 from study.gpu.arrays import Array, xp
 from study.gpu.jit import SIMULATED
 
+LIGHT_BYTES, MOST_LIGHT = 4 << 20, 96  # a plan with no more scratch than this is kept here
+_mine = threading.local()
+
 
 def _plan(source: Array, shape: tuple[int, ...], dtype: np.dtype[Any], kind: str) -> Any:
-    """Plans hold device memory, so they live in CuPy's cache, which a user can size and clear."""
-    cupy = xp()
-    plans = cupy.fft.config.get_plan_cache()
-    key = (__name__, shape, dtype.char, cupy.cuda.get_current_stream())
-    if (plan := plans.get(key)) is None:
+    """Heavy plans live in CuPy's cache, which a user can size and clear.
+
+    That holds only sixteen, fewer than some calls need; so each thread keeps its light ones.
+    """
+    cupy, light = xp(), vars(_mine)
+    shape = (math.prod(shape[:-2]), *shape[-2:])
+    key = (__name__, shape, dtype.char, kind, source.data.device_id, cupy.cuda.get_current_stream())
+    if (plan := light.get(key)) is not None:
+        return plan
+    heavy = cupy.fft.config.get_plan_cache()
+    if (plan := heavy.get(key)) is None:
         from cupyx.scipy.fft import get_fft_plan
 
         # Not the true shape: CuPy would take one with an axis of 1 for Fortran's order, and refuse.
-        like = cupy.ndarray((*shape[:-2], 2, 2), dtype, source.data)
-        plan = plans[key] = get_fft_plan(like, shape[-2:], (-2, -1), kind)
+        like = cupy.ndarray((shape[0], 2, 2), dtype, source.data)
+        plan = get_fft_plan(like, shape[1:], (-2, -1), kind)
+        is_light = plan.work_area is None or plan.work_area.mem.size <= LIGHT_BYTES
+        (light if is_light else heavy)[key] = plan
+        if len(light) > MOST_LIGHT:
+            del light[next(iter(light))]
     return plan
 
 
-def forward(plane: Array, out: Array) -> None:
-    """Write the half spectrum of a real plane to the start of a contiguous array of any type."""
+def forward(planes: Array, out: Array) -> None:
+    """Write the half spectra of real planes to the start of a contiguous array of any type."""
     if SIMULATED:
-        spectrum = np.fft.rfft2(plane)
-        np.ndarray(spectrum.shape, spectrum.dtype, out)[...] = spectrum
+        spectra = np.fft.rfft2(planes)
+        np.ndarray(spectra.shape, spectra.dtype, out)[...] = spectra
         return
-    if plane.data.ptr % (2 * plane.itemsize):  # cuFFT reads pairs
-        plane = plane.copy()
-    _plan(plane, plane.shape, plane.dtype, "R2C").fft(plane, out, -1)
+    if planes.data.ptr % (2 * planes.itemsize):  # cuFFT reads pairs
+        planes = planes.copy()
+    _plan(planes, planes.shape, planes.dtype, "R2C").fft(planes, out, -1)
+
+
+def backward(spectra: Array, out: Array) -> None:
+    """Write the real planes that have these half spectra, which may be spoilt."""
+    if SIMULATED:
+        out[...] = np.fft.irfft2(spectra, out.shape[-2:], norm="forward")
+    else:
+        _plan(spectra, out.shape, spectra.dtype, "C2R").fft(spectra, out, 1)
 
 
 def inverse(planes: Array, shape: tuple[int, int, int], pair: np.dtype[Any]) -> None:

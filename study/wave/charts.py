@@ -9,7 +9,7 @@ from study import figures
 from study.bench.summary import published, select
 from study.figures import Figure
 
-AXES = ("nz", "nx", "ny", "dtype", "spacing", "steepness")
+AXES = ("nz", "nx", "ny", "steepness")
 
 
 def _rows(table: pd.DataFrame, quantity: str = "time", **equal: Any) -> pd.DataFrame:
@@ -47,14 +47,8 @@ def ladder(table: pd.DataFrame) -> Figure:
 
 def speedups(table: pd.DataFrame) -> Figure:
     """Each case's gain over the fastest peer that, like the solver, takes and returns arrays."""
-    rows = _rows(table, case=["size", "form", "cpu"]).dropna(subset="median")
-    notes = [
-        ", CPU" * (row.case == "cpu")
-        + ", float32" * (row.dtype == "float32")
-        + ", uneven z" * (row.spacing == "uneven")
-        for row in rows.itertuples()
-    ]
-    rows = rows.assign(shape=[a + b for a, b in zip(rows["shape"], notes, strict=True)])
+    rows = _rows(table, case=["size", "cpu"]).dropna(subset="median")
+    rows = rows.assign(shape=rows["shape"] + np.where(rows["case"] == "cpu", ", CPU", ""))
     rivals = rows[(rows["role"] == "peer") & ~rows["variant"].str.contains("graph")]
     fastest = rivals.groupby(["machine", "shape"], as_index=False)["median"].min()
     ours = rows[rows["variant"].isin(["potential", "CPU potential"])]

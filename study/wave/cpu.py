@@ -1,147 +1,113 @@
-"""The CPU back end: each thread windows and transforms a few levels while they are in cache."""
+"""The CPU back end: each thread takes a few levels at a time, which stay in its cache."""
 
-import os
+import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numba
 import numpy as np
-import scipy.fft
 
-from study.gpu import blocks_for, fft
-from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
-from study.wave import seams
-from study.wave.model import Basin, folded, mode, profile
+from study.gpu import blocks_for, teamwork
+from study.wave import nodes, seams
+from study.wave.cpu_transforms import SERIAL_PRODUCT, Transform, by_fft, by_products
+from study.wave.model import Basin, Levels
+from study.wave.tiling import largest_factor
 
 VARIANTS = ("threaded", "serial")
-BATCH_BYTES = 1_400_000  # of output: it fits an L2 cache, and is worth waking a thread for
-FOLDED_BYTES = 1 << 18  # in larger planes, a complex FFT in place suffers from cache conflicts
-Transform = Callable[[np.ndarray, np.ndarray, int], None]  # of levels, their output, and threads
+BATCH_BYTES = 1_400_000  # of output, which fits an L2 cache
+# Rough times, in nanoseconds: work that is worth waking a thread for; a call of SciPy's FFT;
+# and one multiplication in a product of float64 matrices.
+GRAIN, CALL, TERM = 300_000, 8_000, 0.045
+BLENDED_LEVELS = 64  # at a time
 
 
-@numba.njit(nogil=True, error_model="numpy")
-def fill_modes(basin: Basin, modes: Any) -> None:
-    columns = basin.ny // 2 + 1
-    for row in range(basin.nx):
-        for column in range(columns):
-            i = row * columns + column
-            modes[0, i], modes[1, i], modes[2, i] = mode(basin, row, column)
+@lru_cache(64)
+def _method(nz: int, nx: int, ny: int, itemsize: int) -> tuple[Any, float]:
+    """The faster transform, and the nanoseconds that it takes for each point."""
+    butterflies = sum(min(0.8 + 0.08 * largest_factor(n), 6) for n in (nx, ny))
+    products = TERM * (nx + ny) * itemsize / 8
+    if max(nx, ny) <= 256 and products < butterflies + 3 * CALL / (nz * nx * ny):
+        return by_products, 1 + products
+    return by_fft, 1 + butterflies
 
 
-@lru_cache(2)
-def _modes(basin: Basin, dtype: Any) -> np.ndarray:
-    modes = np.empty((3, basin.nx * (basin.ny // 2 + 1)), dtype)
-    fill_modes(basin, modes)
-    return modes
+def _share(job: Callable[[int], None], starts: range, lanes: int) -> None:
+    waiting = iter(starts)
+
+    def work(_counter: Any) -> None:
+        try:
+            for start in waiting:
+                job(start)
+        finally:
+            for _ in waiting:  # after an interrupt, leave the others nothing more to take
+                pass
+
+    teamwork.share(work, lanes)
 
 
-@numba.njit(nogil=True, error_model="numpy")
-def window(spectrum: Any, decay: Any, echo: Any, z: Any, out: Any) -> None:
-    """Complex values come as pairs of reals, which the compiler vectorises."""
-    prefer_wide_vectors()
-    before = swap_float_mode(FLUSH_DENORMALS)
+def _transform(transform: Transform, z: Any, out: np.ndarray, cost: float, threads: int) -> float:
+    """Levels of an odd ny are transformed in pairs."""
+    grains, unit = int(cost * out.size / GRAIN), 1 + out.shape[2] % 2
+    if grains < 2:
+        return transform(z, out, 1)
+    lanes = min(threads, grains, blocks_for(len(z), unit))
+    batches = lanes * blocks_for(out.nbytes, lanes * BATCH_BYTES)
+    batch, helping = unit * blocks_for(len(z), unit * batches), min(threads, grains) // lanes
+
+    totals = []
+
+    def job(top: int) -> None:
+        totals.append(transform(z[top : top + batch], out[top : top + batch], helping))
+
+    _share(job, range(0, len(z), batch), lanes)
+    return totals[0]
+
+
+@numba.njit(error_model="numpy")
+def _weigh(among: nodes.Nodes, z: Any, chebyshev: Any, out: Any) -> None:
     for level in range(len(z)):
-        plane, height = out[level], z[level]
-        for i in range(len(decay)):
-            w = profile(decay[i], echo[i], height)
-            plane[2 * i], plane[2 * i + 1] = w * spectrum[2 * i], w * spectrum[2 * i + 1]
-    swap_float_mode(before)
+        nodes.weigh(among, z[level], chebyshev, out[level])
 
 
-@numba.njit(nogil=True)
-def fold(spectrum: Any, basin: Basin, modes: Any, turns: Any, bins: Any) -> None:
-    """Eight reals for each bin of the half-width plane: two modes' shares, decays and echoes."""
-    half = basin.ny // 2
-    for row in range(basin.nx):
-        for q in range(half):
-            i, j, k = row * half + q, row * (half + 1) + q, row * (half + 1) + half - q
-            a, b = folded(spectrum, basin, row, q, turns, (modes[0, j], modes[0, k]))
-            bins[0, i], bins[1, i], bins[2, i], bins[3, i] = a.real, a.imag, b.real, b.imag
-            bins[4, i], bins[5, i] = modes[1, j], modes[2, j]
-            bins[6, i], bins[7, i] = modes[1, k], modes[2, k]
+def _blend(weights: np.ndarray, planes: np.ndarray, out: np.ndarray, threads: int) -> None:
+    """out = weights @ planes, as a stack of small products for each job."""
+    (nz, size), points = weights.shape, planes.shape[1]
+    levels = blocks_for(nz, blocks_for(nz, BLENDED_LEVELS))
+    width = min(points, 16 * max(1, SERIAL_PRODUCT // (16 * levels * size)))
+    stack = max(1, int(GRAIN / (TERM * SERIAL_PRODUCT)))
+    whole, tops = points - points % width, range(0, nz, levels)
+    spans = [(start, min(start + stack * width, whole)) for start in range(0, whole, stack * width)]
 
+    def job(number: int) -> None:
+        (start, stop), top = spans[number // len(tops)], tops[number % len(tops)]
+        some, rows = weights[top : top + levels], out[top : top + levels]
+        source, target = (a[:, start:stop].reshape(len(a), -1, width) for a in (planes, rows))
+        np.matmul(some, source.swapaxes(0, 1), out=target.swapaxes(0, 1))
+        if stop == whole:
+            np.matmul(some, planes[:, whole:], out=rows[:, whole:])
 
-@numba.njit(nogil=True, error_model="numpy")
-def window_folded(bins: Any, z: Any, out: Any) -> None:
-    prefer_wide_vectors()
-    before = swap_float_mode(FLUSH_DENORMALS)
-    for level in range(len(z)):
-        plane, height = out[level], z[level]
-        for i in range(bins.shape[1]):
-            u, v = profile(bins[4, i], bins[5, i], height), profile(bins[6, i], bins[7, i], height)
-            plane[2 * i] = bins[0, i] * u + bins[2, i] * v
-            plane[2 * i + 1] = bins[1, i] * u + bins[3, i] * v
-    swap_float_mode(before)
-
-
-@lru_cache(8)
-def _turns(ny: int) -> np.ndarray:
-    return fft.roots(ny).conj()
-
-
-def _in_place(spectrum: np.ndarray, basin: Basin, modes: np.ndarray) -> Transform:
-    """For an even ny: one complex FFT of half the width, in the output itself."""
-    bins = np.empty((8, basin.nx * basin.ny // 2), modes.dtype)
-    fold(spectrum.ravel(), basin, modes, _turns(basin.ny), bins)
-
-    def transform(z: np.ndarray, out: np.ndarray, threads: int) -> None:
-        window_folded(bins, z, out.reshape(len(z), -1))
-        planes = out.view(spectrum.dtype)
-        result = scipy.fft.ifft2(planes, norm="forward", overwrite_x=True, workers=threads)
-        if not np.may_share_memory(result, planes):  # a SciPy back end need not work in place
-            planes[...] = result
-
-    return transform
-
-
-def _by_half_spectra(spectrum: np.ndarray, basin: Basin, modes: np.ndarray) -> Transform:
-    with np.errstate(invalid="ignore"):  # the caller reports an infinite input
-        reals = (spectrum.ravel() * modes[0]).view(modes.dtype)
-
-    def transform(z: np.ndarray, out: np.ndarray, threads: int) -> None:
-        spectra = np.empty((len(z), *spectrum.shape), spectrum.dtype)
-        window(reals, modes[1], modes[2], z, spectra.reshape(len(z), -1).view(modes.dtype))
-        spectra = scipy.fft.ifft(spectra, axis=1, norm="forward", overwrite_x=True, workers=threads)
-        np.fft.irfft(spectra, basin.ny, norm="forward", out=out)
-
-    return transform
-
-
-@cache
-def _pool(_process: int) -> ThreadPoolExecutor:
-    """A forked child has none of its parent's threads, so each process gets its own."""
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)
+    _share(job, range(len(spans) * len(tops)), min(threads, int(TERM * size * out.size / GRAIN)))
 
 
 def solve(
-    rate: np.ndarray, basin: Basin, z: np.ndarray, variant: str | None = None
+    rate: np.ndarray, basin: Basin, levels: Levels, variant: str | None = None
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """The field at each level, the input's sum, and the energies of its seams."""
+    (nx, ny), nz, dtype = rate.shape, len(levels.z), rate.dtype
+    method, cost = _method(nz, nx, ny, rate.itemsize)
+    out, energies = np.empty((nz, nx, ny), dtype), seams.measure(rate)
+    if cost * out.size < GRAIN / 2:
+        return out, method(rate, basin, 1)(levels.z.astype(dtype), out, 1), energies
     threads = 1 if variant == "serial" else numba.get_num_threads()
-    spectrum = scipy.fft.rfft2(rate, workers=threads if rate.nbytes > FOLDED_BYTES else 1)
-    method = _by_half_spectra if basin.ny % 2 or rate.nbytes > FOLDED_BYTES else _in_place
-    transform = method(spectrum, basin, _modes(basin, rate.dtype))
-    z, out = np.ascontiguousarray(z, rate.dtype), np.empty((len(z), *rate.shape), rate.dtype)
-    batches = min(len(z), blocks_for(out.nbytes, BATCH_BYTES))
-    batch, lanes = blocks_for(len(z), batches), min(threads, batches)
-    if method is _by_half_spectra:  # each lane has a batch of scratch
-        lanes = min(lanes, max(1, batches // 2))
-    helping = min(threads // lanes, blocks_for(4 * batch * rate.nbytes, BATCH_BYTES))
-    waiting = iter(range(0, len(z), batch))
-
-    def work() -> None:
-        for top in waiting:
-            transform(z[top : top + batch], out[top : top + batch], helping)
-
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(lanes - 1)]
-    try:
-        energies = seams.measure(rate)
-        work()
-    finally:
-        for _ in waiting:  # after an interrupt, leave the helpers nothing more to take
-            pass
-    for helper in helpers:
-        helper.result()
-    return out, spectrum[0, 0].real, energies
+    transform = method(rate, basin, min(threads, 1 + int(4 * cost * rate.size / GRAIN)))
+    among = nodes.for_levels(basin, levels.lowest, levels.highest, dtype)
+    blending = 0.3 + TERM * among.size * rate.itemsize / 8 + 4 * among.size / rate.size
+    if not among.size or among.size * cost + nz * blending > 0.9 * nz * cost:
+        return out, _transform(transform, levels.z.astype(dtype), out, cost, threads), energies
+    planes, weights = np.empty((among.size, nx, ny), dtype), np.empty((nz, among.size), dtype)
+    total = _transform(transform, nodes.heights(among).astype(dtype), planes, cost, threads)
+    if math.isfinite(total):
+        _weigh(among, levels.z.astype(float), nodes.chebyshev(among.size), weights)
+        _blend(weights, planes.reshape(among.size, -1), out.reshape(nz, -1), threads)
+    return out, total, energies

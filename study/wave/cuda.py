@@ -1,40 +1,26 @@
-"""The GPU back end: the fused kernel where it can take the size, and cuFFT elsewhere."""
+"""The GPU back end: transform the levels, or only a few nodes and blend the levels from those."""
 
 import math
 import threading
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from study import gpu
-from study.gpu import cufft, fft
+from study.gpu import tensor
 from study.gpu.arrays import Array
 from study.gpu.mapped import Marker, mapped
 from study.gpu.prepared import Prepared, Slot
 from study.gpu.transfer import current_queue
-from study.wave import schedule, seams, tiling
-from study.wave.kernels import fused, prepare, window
-from study.wave.model import Basin
+from study.wave import nodes, routes, seams
+from study.wave.kernels import blend
+from study.wave.kernels.levels import THREADS, fetch
+from study.wave.model import Basin, Levels
+from study.wave.routes import Route
+from study.wave.transforms import TRANSFORMS, Setting
 
-VARIANTS = ("fused", "cufft")
-FEWEST_LEVELS = 6  # the fused kernel's modes take as much memory as four levels, and cuFFT some
-# How many batches cuFFT takes, up to so many bytes of output, for an even ny and for an odd one.
-# Its own scratch is at most a batch, and an odd ny needs a batch more.
-BATCHES = ((4 << 20, 1, 1), (16 << 20, 2, 2), (math.inf, 2, 4))
-
-
-@lru_cache(32)
-def _sweeps(
-    shape: tuple[int, int, int], pair: Any, device: gpu.Device, _owner: Any
-) -> tuple[list[schedule.Sweep], tuple[Any, ...]] | None:
-    """The fused kernel's launches, and what ``prepare`` must know of their tiles."""
-    nz, nx, ny = shape
-    chosen = None if ny % 2 or nz < 2 else tiling.choose((nz, nx, ny // 2), pair.itemsize, device)
-    if chosen is None:
-        return None
-    sweeps, order = schedule.draw_up((nz, nx, ny // 2), chosen, pair)
-    return sweeps, (gpu.to_device(order), sweeps[0].roots, chosen.rows, chosen.columns)
+VARIANTS = tuple(TRANSFORMS)
 
 
 @lru_cache(32)
@@ -42,130 +28,95 @@ def _stencils(shape: tuple[int, int], _owner: Any) -> tuple[Array, ...]:
     return tuple(gpu.to_device(each) for each in seams.stencils(shape))
 
 
-@lru_cache(32)
-def _turns(ny: int, pair: Any, _owner: Any) -> Array:
-    return gpu.to_device(fft.roots(ny, pair).conj())
-
-
-class Batch(NamedTuple):
-    """Some levels that cuFFT transforms together."""
-
-    levels: slice
-    shape: tuple[int, int, int]  # of their complex planes
-    window: Prepared
-    split: Prepared | None
-
-
-def _batches(spectrum: Slot, z: Array, basin: Basin, turns: Array) -> list[Batch]:
-    """A part of the levels at a time, to leave room for the scratch that cuFFT takes."""
-    (nx, ny, *_), pair, odd = basin, spectrum.dtype, basin.ny % 2
-    size = len(z) * nx * ny * z.itemsize
-    batches = next(counts[odd] for most, *counts in BATCHES if size <= most)
-    step = 2 * gpu.blocks_for(len(z), 2 * batches)
-    make: Any = window.paired_levels if odd else window.paired_columns
-    kernel = make(z.dtype.type, pair.type)
-    bins = spectrum.size if odd else (nx // 2 + 1) * (ny // 2)
-
-    def over(items: int, kernel: Any, *args: Any) -> Prepared:
-        return Prepared(kernel, gpu.blocks_for(items, window.THREADS), window.THREADS, *args)
-
-    def batch(levels: slice) -> Batch:
-        count = len(z[levels])
-        shape = ((count + 1) // 2, nx, ny) if odd else (count, nx, ny // 2)
-        planes, out = Slot(math.prod(shape), pair), Slot(count * nx * ny, z.dtype)
-        threads = gpu.blocks_for(count, window.LEVELS) * bins
-        split = over(math.prod(shape), window.split_levels, planes, out, nx * ny) if odd else None
-        return Batch(
-            levels, shape, over(threads, kernel, spectrum, planes, z[levels], basin, turns), split
-        )
-
-    return [batch(slice(top, top + step)) for top in range(0, len(z), step)]
-
-
 class Plan:
     """The launches for one problem, laid out once, since Python takes longer than a small one runs.
 
-    It holds only small tables. ``owner`` tells threads and streams apart, for some are written to.
+    It holds only small tables, and keeps those of the last levels that it was given. ``owner``
+    tells threads and streams apart, for some tables are written to.
     """
 
     def __init__(
-        self, basin: Basin, nz: int, dtype: Any, variant: Any, device: gpu.Device, owner: Any
+        self, basin: Basin, nz: int, dtype: Any, route: Route, device: gpu.Device, owner: Any
     ):
-        xp, plane, pair = gpu.xp(), (basin.nx, basin.ny), np.result_type(dtype, np.complex64)
-        self.shape = (nz, *plane)
-        scalar: Any = pair.type
-        wanted = variant == "fused" or (variant is None and nz >= FEWEST_LEVELS)
-        found = _sweeps(self.shape, pair, device, owner) if wanted else None
-        if variant == "fused" and not found:
-            raise ValueError(
-                f"variant 'fused' cannot take the shape {self.shape} on this card: it needs two "
-                "levels, an even ny, no prime factor above 7, and tiles that fit in shared memory"
-            )
-        if variant is None and found and len(found[0]) > 1 and found[0][0].layout.levels == 1:
-            found = None  # with no levels to share them, the modes cost more to read than they save
-        sweeps, tiles = found or ([], (xp.empty(1, np.int32), _turns(basin.ny, pair, owner), 1, 1))
-        self.z, z = mapped((nz,), dtype), xp.empty(nz, dtype)
-        self.report, self.prepared = mapped((math.prod(seams.ENERGIES) + 1,), float), Marker()
-        self.energies = self.report.host[:-1].reshape(seams.ENERGIES)
-        self.spectrum = Slot(basin.nx * (basin.ny // 2 + 1), pair)
-        bins = math.prod(plane) // 2 if sweeps else 0
-        self.modes = Slot(max(1, 4 * bins), pair)
-        self.prepare = Prepared(
-            prepare.prepare(scalar),
-            gpu.blocks_for(prepare.INSPECTORS + nz + bins, prepare.THREADS),
-            prepare.THREADS,
-            *(Slot(math.prod(plane), dtype), self.spectrum, self.modes, basin),
-            *((*_stencils(plane, owner), self.report.device), (self.z.device, z), tiles),
-        )
-        arrays = Slot(nz * bins, pair), self.modes, z
-        self.sweeps = [
-            Prepared(fused.transform, blocks, threads, *arrays, *lists, shared=shared)
-            for blocks, threads, shared, *lists in sweeps
-        ]
-        self.batches = [] if sweeps else _batches(self.spectrum, z, basin, tiles[1])
-        # An odd ny's complex planes cannot lie in the output, as their levels are interleaved.
-        apart = self.batches and basin.ny % 2
-        self.scratch = Slot(math.prod(self.batches[0].shape), pair) if apart else self.modes
+        xp, plane, size = gpu.xp(), (basin.nx, basin.ny), route.nodes
+        self.route, self.shape, self.empty = route, (nz, *plane), xp.ndarray
+        self.levels: Levels | None = None
+        self.given, self.z = mapped((size + nz,), float), xp.empty(size or nz, dtype)
+        self.chebyshev = gpu.to_device(nodes.chebyshev(size or 1))
+        turns = gpu.blocks_for(nz, blend.TURN)
+        self.weights = xp.zeros((turns, blend.padded(size), blend.WEIGHT_PITCH), dtype)
+        self.report, report = mapped((math.prod(seams.ENERGIES) + 1,), float)
+        self.energies, self.inspected = self.report[:-1].reshape(seams.ENERGIES), Marker()
+        inspection = *_stencils(plane, owner), report
+        setting = Setting(basin, self.z, nz, inspection, self.inspected, device, owner)
+        self.transform = TRANSFORMS[route.variant](setting)
+        self.apart: tuple[int, int, int] | None = None  # the nodes, unless they lie in the output
+        self.blend = self._blend(setting.planes(size), setting.planes(nz), device) if size else None
 
-    def run(self, rate: Array, z: np.ndarray) -> Array:
+    def _blend(self, planes: Slot, out: Slot, device: gpu.Device) -> Prepared:
+        """Where the plane is small, several blocks share a tile's levels."""
+        (nz, nx, ny), size, turns = self.shape, self.route.nodes, len(self.weights)
+        tiles, shares = gpu.blocks_for(nx * ny, blend.POINTS), 1
+        if nz >= 4 * size:
+            each = gpu.blocks_for(turns * tiles, blend.RESIDENT * device.multiprocessors)
+            shares = gpu.blocks_for(turns, each)
+        self.apart = (size, nx, ny) if shares > 1 else None
+        counts = size, self.weights.size // turns, nz, nx * ny, tiles
+        args = planes, out, self.weights.ravel(), tuple(map(np.int32, counts))
+        kernel = blend.blend(self.z.itemsize == 8 and device.capability >= tensor.CAPABILITY)
+        shared = blend.shared_bytes(size, self.z.itemsize)
+        return Prepared(kernel, tiles * shares, blend.THREADS, *args, shared=shared)
+
+    def _take_in(self, levels: Levels, among: nodes.Nodes) -> None:
+        self.levels, (host, given) = None, self.given
+        host[self.route.nodes :] = levels.z
+        if self.route.nodes:
+            host[: among.size] = nodes.heights(among)
+        args = given, self.z, among, self.chebyshev, self.weights
+        gpu.launch(fetch, gpu.blocks_for(host.size, THREADS), THREADS, *args)
+        self.levels = levels
+
+    def run(self, rate: Array, levels: Levels, among: nodes.Nodes) -> Array:
         """Queue the work. This returns once the input has been inspected."""
-        empty = gpu.xp().ndarray
-        out = empty(self.shape, rate.dtype)
-        # The fused kernel's output is free until the modes have been packed.
-        spectrum = out if self.sweeps else empty(*self.spectrum)
-        cufft.forward(rate, spectrum)
-        self.z.host[:] = z
-        scratch = empty(*self.scratch)
-        self.prepare(rate, spectrum, scratch)
-        self.prepared.place()
-        for sweep in self.sweeps:
-            sweep(out, scratch)
-        for levels, shape, apply_window, split in self.batches:
-            part = out[levels] if len(self.batches) > 1 else out
-            planes = scratch if split else part
-            apply_window(spectrum, planes)
-            cufft.inverse(planes, shape, spectrum.dtype)
-            if split:
-                split(planes, part)
-        self.prepared.wait()
+        out = planes = self.empty(self.apart or self.shape, rate.dtype)
+        if levels is not self.levels:
+            self._take_in(levels, among)
+        try:
+            self.transform(rate, planes)
+            if self.blend:
+                out = self.empty(self.shape, rate.dtype) if self.apart else planes
+                self.blend(planes, out)
+        finally:
+            self.inspected.wait()
         return out
 
 
-_plan = lru_cache(32)(Plan)
+_plan = lru_cache(16)(Plan)
 
 
-def plan_for(basin: Basin, nz: int, dtype: Any, variant: str | None = None) -> Plan:
-    owner = threading.get_ident(), current_queue()
-    return _plan(basin, nz, dtype, variant, gpu.current_device(), owner)
+@lru_cache(16)
+def _arrange(
+    basin: Basin, span: Any, dtype: Any, variant: Any, device: gpu.Device, owner: Any
+) -> tuple[Plan, nodes.Nodes]:
+    """The plan, which other ranges of levels may share; and this range's nodes."""
+    nz, lowest, highest = span
+    among = nodes.for_levels(basin, lowest, highest, dtype)
+    route = routes.choose((nz, basin.nx, basin.ny), among.size, dtype.itemsize, variant, device)
+    return _plan(basin, nz, dtype, route, device, owner), among
+
+
+def arrange(basin: Basin, levels: Levels, dtype: Any, variant: str | None = None) -> Any:
+    owner, span = (threading.get_ident(), current_queue()), (len(levels.z), *levels[1:])
+    return _arrange(basin, span, dtype, variant, gpu.current_device(), owner)
 
 
 def solve(
-    rate: Array, basin: Basin, z: np.ndarray, variant: str | None = None
+    rate: Array, basin: Basin, levels: Levels, variant: str | None = None
 ) -> tuple[Array, float, np.ndarray]:
     """The field at each level, the input's sum, and the energies of its seams."""
     try:
-        plan = plan_for(basin, len(z), rate.dtype, variant)
-        return plan.run(rate, z), plan.report.host[-1], plan.energies
+        plan, among = arrange(basin, levels, rate.dtype, variant)
+        return plan.run(rate, levels, among), plan.report[-1], plan.energies
     except MemoryError:  # asking the driver beforehand would slow every call
-        gpu.require_memory(2 * len(z) * rate.nbytes, "cuda")
+        gpu.require_memory(2 * len(levels.z) * rate.nbytes, "cuda")
         raise

@@ -10,8 +10,8 @@ import numpy as np
 
 from study import bench, checks, gpu, wave
 from study.bench import Case, Trial, Variant
-from study.bench.cases import Role
-from study.wave import peers, reference
+from study.bench.cases import Role, Unavailable
+from study.wave import peers, reference, routes
 from study.wave.model import Basin
 from study.wave.steady import SteadyWave
 
@@ -136,8 +136,7 @@ class Problem:
         return peers.cupy_pipeline(self.basin, z)(gpu.to_device(rate))
 
     def case(self, name: str, backend: str) -> Case:
-        axes: dict[str, Any] = dict(zip(("nz", "nx", "ny"), self.shape, strict=True))
-        axes |= {"dtype": self.dtype, "spacing": "even" if self.even else "uneven"}
+        axes = dict(zip(("nz", "nx", "ny"), self.shape, strict=True))
         answer = partial(self.answer, backend)
         return Case(name, axes, self, answer, self.tolerance(), math.prod(self.shape), "points")
 
@@ -148,12 +147,10 @@ class Problem:
         return moved | ({"download": size} if self.on_host else {})
 
 
-def sweep(
-    name: str, shapes: Shapes, seed: int = 0, dtype: str = "float64", even: bool = True
-) -> Iterator[Case]:
+def sweep(name: str, shapes: Shapes, seed: int = 0) -> Iterator[Case]:
     """A case for each (nz, nx, ny). Those named "cpu" are for the CPU."""
     for shape in shapes:
-        yield Problem(shape, dtype, even, seed).case(name, "cpu" if name == "cpu" else "cuda")
+        yield Problem(shape, "float64", True, seed).case(name, "cpu" if name == "cpu" else "cuda")
 
 
 def pipeline(
@@ -187,7 +184,9 @@ def solver(name: str, backend: str, variant: str | None = None) -> Variant:
         run = partial(wave.potential, rate, **box, backend=backend, variant=variant)
         if backend == "cpu":
             return Trial(run)
-        return Trial(run, demand=p.demand(0))
+        if variant and not routes.can_take(variant, p.shape, rate.itemsize, gpu.current_device()):
+            raise Unavailable(f"it needs {routes.NEEDS[variant]}")
+        return Trial(run, demand=p.demand(1))
 
     return Variant(name, prepare, "ours", backend)
 
@@ -197,7 +196,7 @@ def _jax(case: Case) -> Trial:
     device = bench.jax_on("cuda", x64=p.dtype == "float64")
     import jax
 
-    run = partial(peers.jax_pipeline(p.basin, p.z, device), jax.device_put(p.rate, device))
+    run = partial(peers.jax_pipeline(p.basin, p.z), jax.device_put(p.rate, device))
     return Trial(run, lambda: gpu.xp().from_dlpack(run()))
 
 
@@ -206,7 +205,11 @@ def _graph(case: Case) -> Trial:
     return Trial(peers.as_graph(peers.cupy_pipeline(p.basin, p.z), gpu.to_device(p.rate)))
 
 
-OURS = [solver("potential, by cuFFT", "cuda", "cufft"), solver("potential", "cuda")]
+OURS = solver("potential", "cuda")
+STEPS = [
+    solver("every level, by cuFFT", "cuda", "cufft"),
+    solver("every level, fused", "cuda", "fused"),
+]
 PEERS = [
     pipeline("CuPy", partial(peers.cupy_pipeline, tuned=False), "peer"),
     pipeline("CuPy, tuned", peers.cupy_pipeline, "peer", trips=5),  # the window, and two passes

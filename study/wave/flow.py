@@ -1,115 +1,99 @@
-"""The flow under one frame of a surface whose mean level is z = 0."""
+"""The flow under some frames of a surface whose mean level is z = 0."""
 
-import math
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from study import gpu
-from study.wave import expansion
-from study.wave.rates import rms
-from study.wave.solver import BACK_ENDS
+from study.gpu.arrays import Array
+from study.wave import layers
+from study.wave.engines import Engine
+from study.wave.expansion import Expansion, expansion_for
+from study.wave.layers import FIELDS, SURFACE, Recipe
+from study.wave.model import Basin
 
-FIELDS = ("potential", "u", "v", "w", "pressure")
-NODES = 6  # levels that one interpolated value is made from
-GRADING = 0.08  # a level's distance from the next, over its distance below the highest
+WORKING_PLANES = 180  # about what a frame needs besides its output, at order 1
 
 
-@numba.njit(nogil=True)
-def interpolate(levels: Any, places: Any, out: Any) -> None:
-    """out[j, i] = levels[places[j, i], i], by Lagrange's polynomial through the nearest levels."""
-    scales = np.ones(NODES)
-    for a, b in np.ndindex(NODES, NODES):
-        scales[a] /= a - b if a != b else 1
-    for j, i in np.ndindex(places.shape):
-        first = min(max(int(places[j, i]) - (NODES // 2 - 1), 0), len(levels) - NODES)
-        offset, total = places[j, i] - first, 0.0
-        for a in range(NODES):
-            term = levels[first + a, i] * scales[a]
-            for b in range(NODES):
-                term *= offset - b if a != b else 1.0
-            total += term
-        out[j, i] = total
+class Boundary(NamedTuple):
+    """What the conditions on the surface give, on the back end."""
+
+    elevations: Array
+    potential: Array  # the spectrum of φ at z = 0
+    falling: Any  # a function that gives that of -∂φ/∂t
+    leaks: Array  # the sum of the squares of the flow through each frame's surface
 
 
 @dataclass(frozen=True)
 class Method:
     """How the flow is found. It is the same for every frame."""
 
-    spectra: expansion.Spectra
+    basin: Basin
     order: int
     wheeler: bool
+    extremes: tuple[float, float]  # no frame has a deeper trough or a higher crest
     gravity: float
-    backend: str
-    variant: str | None
+    density: float
+    datum: float  # the mean level's height, where the pressure is reckoned from
+    engine: Engine
+    cutoffs: tuple[float, ...] = ()  # one for each frame, if they are to differ
 
-    def _on_levels(self, spectrum: np.ndarray, z: np.ndarray, bed: float) -> np.ndarray:
-        s, place = self.spectra, gpu.to_device if self.backend == "cuda" else gpu.to_host
-        rate, basin = place(s.values(spectrum * s.rise)), s.basin._replace(bed=bed)
-        field = gpu.to_host(BACK_ENDS[self.backend].solve(rate, basin, z, self.variant)[0])
-        field += spectrum[0, 0].real
-        return field
+    @cached_property
+    def expansion(self) -> Expansion:
+        return expansion_for(self.basin, self.order, self.engine, self.cutoffs)
 
-    def continued(self, spectrum: np.ndarray, z: np.ndarray, bed: float = 1.0) -> np.ndarray:
-        """A harmonic function, from its spectrum at z = 0, at one height for each level or point.
+    def frame_bytes(self, levels: int) -> int:
+        """Roughly what solving one frame takes."""
+        planes = len(FIELDS) * levels + WORKING_PLANES + 30 * (self.order - 1)
+        return 8 * planes * self.basin.nx * self.basin.ny
 
-        Uneven levels, as under a wavy surface, are interpolated between flat ones. Those crowd
-        towards the top, since only there do short waves matter.
-        """
-        if z.shape[1:] == (1, 1):
-            return self._on_levels(spectrum, z.ravel(), bed)
-        top, scale = z.max(), self.spectra.basin.highest or 1.0
-        graded = np.log1p(scale * (top - z)).reshape(len(z), -1)
-        count = 16 * math.ceil((graded.max() / GRADING + NODES) / 16)  # few sizes to plan for
-        step = graded.max() / (count - 1)
-        flat = self._on_levels(spectrum, top - np.expm1(step * np.arange(count)) / scale, bed)
-        field = np.empty(graded.shape)
-        interpolate(flat.reshape(count, -1), graded / (step or 1), field)
-        return field.reshape(z.shape)
+    def _fill(self, spectra: Any, elevations: Array, z: Any, out: Array, first: int = 0) -> None:
+        """Continue the spectra to a few layers, transform those, and fill in frames of ``out``."""
+        basin, engine = self.basin, self.engine
+        among, table = layers.choose(basin, z, self.extremes, self.wheeler)
+        bernoulli = 0.5 * (self.order > 1), self.density, self.gravity * self.datum
+        recipe = Recipe(
+            len(out), among.size or len(z), among, self.wheeler, basin.depth, *bernoulli
+        )
+        table, (frames, *bins) = engine.xp.asarray(table), spectra[0].shape
+        spread = engine.xp.ndarray((frames, recipe.layers * recipe.fields, *bins), complex)
+        engine.spread(
+            (spectra[0].ravel(), spectra[1].ravel()), basin, recipe, table, spread.ravel()
+        )
+        flat = engine.backward(spread, (basin.nx, basin.ny))
+        del spread
+        engine.evaluate(flat, elevations, recipe, table, out, first)
 
-    def velocity(self, potential: np.ndarray, z: np.ndarray) -> list[np.ndarray]:
-        across = [self.continued(slope * potential, z) for slope in self.spectra.gradient]
-        return [*across, self.continued(self.spectra.k * potential, z, bed=-1.0)]
+    def on_surface(self, waves: np.ndarray) -> Boundary:
+        """``waves`` holds ζ and then ∂ζ/∂t, each (t, x, y)."""
+        engine, e = self.engine, self.expansion
+        waves = engine.xp.asarray(waves)
+        spectra, elevations = engine.forward(waves), waves[0]
+        spectrum = spectra[0]
+        powers = e.series.powers(spectrum) if self.order > 1 else None
+        potential = e.from_rate(spectra[1], powers)
+        velocity = engine.xp.ndarray((3, len(elevations), 1, *elevations.shape[1:]), float)
+        self._fill((potential, potential), elevations, SURFACE, velocity)
+        velocity = velocity[:, :, 0]
+        across = engine.backward(e.slopes * spectrum, elevations.shape[1:])
+        across *= velocity[:2]
+        leak = across[0] + across[1]
+        leak += waves[1]
+        leak -= velocity[2]
+        leak *= leak
 
-    def _surface_heights(self, elevation: np.ndarray) -> np.ndarray:
-        return np.zeros((1, 1, 1)) if self.wheeler else elevation[None]
+        def falling() -> Array:
+            """Bernoulli's equation gives ∂φ/∂t on the surface, where the pressure is the air's."""
+            if self.order == 1:
+                return self.gravity * spectrum
+            return e.from_surface(self.gravity * elevations + (velocity**2).sum(0) / 2, powers)
 
-    def on_surface(self, elevation: np.ndarray, rate: np.ndarray) -> tuple[Any, Any, float]:
-        """The potential's spectrum, the velocity on the surface, and the flow that crosses it."""
-        s = self.spectra
-        potential = expansion.from_rate(s, elevation, rate, self.order)
-        u, v, w = velocity = self.velocity(potential, self._surface_heights(elevation))
-        slope_x, slope_y = (s.values(slope * s.of(elevation)) for slope in s.gradient)
-        return potential, velocity, rms(rate + u * slope_x + v * slope_y - w)
+        return Boundary(elevations, potential, falling, leak.sum((1, 2)))
 
-    def solve(
-        self, elevation: np.ndarray, rate: np.ndarray, z: np.ndarray | None
-    ) -> tuple[np.ndarray, float]:
-        """The ``FIELDS`` at levels z or, with None, on the surface; and the flow that crosses it.
-
-        The pressure is for unit density. Points in the air hold NaN.
-        """
-        s, depth = self.spectra, self.spectra.basin.depth
-        potential, velocity, leak = self.on_surface(elevation, rate)
-
-        def kinetic(velocity: list[np.ndarray]) -> Any:
-            return sum(each**2 for each in velocity) / 2 if self.order > 1 else 0
-
-        # Bernoulli's equation gives ∂φ/∂t on the surface, where the pressure is the air's.
-        head = self.gravity * elevation[None] + kinetic(velocity)
-        falling = expansion.from_surface(s, elevation, head[0], self.order)
-        heights = self._surface_heights(elevation)
-        if z is not None:
-            z = z[:, None, None]
-            if self.wheeler:  # the water column, from bed to surface, is mapped onto -h … 0
-                heights = np.minimum((z - elevation) / (1 + elevation / depth), 0)
-            else:
-                heights = np.minimum(z, elevation.max())
-            velocity = self.velocity(potential, heights)
-        pressure = self.continued(falling, heights) - kinetic(velocity)
-        fields = np.array([self.continued(potential, heights), *velocity, pressure])
-        if z is not None:
-            fields[:, z > elevation] = np.nan
-        return fields, leak
+    def solve(self, waves: np.ndarray, z: np.ndarray, out: np.ndarray, first: int = 0) -> Any:
+        """Fill in the ``FIELDS`` from the first frame; and return each frame's RMS leak."""
+        elevations, potential, falling, leaks = self.on_surface(waves)
+        self._fill((potential, falling()), elevations, z, out, first)
+        return np.sqrt(gpu.to_host(leaks) / waves[0, 0].size)

@@ -39,6 +39,28 @@ def _barycentric() -> Any:
     return cupy.ElementwiseKernel(inputs, "T out", BARYCENTRIC, "wave_barycentric")
 
 
+def _scipy_ffts() -> tuple[Any, Any]:
+    options = {"norm": "forward", "workers": numba.get_num_threads()}
+    return partial(scipy.fft.rfft2, **options), partial(
+        scipy.fft.irfft2, **options, overwrite_x=True
+    )
+
+
+def _cupy_ffts() -> tuple[Any, Any]:
+    """These keep their plans, which are more than CuPy's cache holds."""
+    from cupyx.scipy import fft
+
+    plans: dict[Any, Any] = {}
+
+    def planned(transform: Any, kind: str, values: Any, plane: Any = None) -> Any:
+        key = kind, values.shape, plane
+        if key not in plans:
+            plans[key] = fft.get_fft_plan(values, plane, (-2, -1), kind)
+        return transform(values, plane, norm="forward", overwrite_x=True, plan=plans[key])
+
+    return partial(planned, fft.rfft2, "R2C"), partial(planned, fft.irfft2, "C2R")
+
+
 class Flow:
     """Called with a surface on its grid, it returns the fields and the residual as a Dataset."""
 
@@ -46,18 +68,12 @@ class Flow:
         (nt, nx, ny), (dt, dx, dy) = grid
         self.xp, self.z, self.order, self.cutoff = xp, z, order, cutoff
         self.basin, self.plane = Basin(nx, ny, dx, dy, depth), (nx, ny)
-        options: dict[str, Any] = {"norm": "forward"}
-        if xp is np:
-            fft, options["workers"] = scipy.fft, numba.get_num_threads()
-        else:
-            from cupyx.scipy import fft  # type: ignore[no-redef]
-        self.forward = partial(fft.rfft2, **options)
-        self.inverse = partial(fft.irfft2, **options, overwrite_x=True)
+        self.forward, self.inverse = _scipy_ffts() if xp is np else _cupy_ffts()
         self.to_host = np.asarray if xp is np else xp.asnumpy
         self.differences = np.zeros((nt, nt))
         for at in range(nt):
-            near = rates.window(at, nt)
-            self.differences[at, near] = rates.weights(near.stop - near.start)[at - near.start] / dt
+            first, width = rates.window(at, nt)
+            self.differences[at, first : first + width] = rates.weights(width)[at - first] / dt
 
         rows, columns = np.meshgrid(np.fft.fftfreq(nx), np.fft.rfftfreq(ny), indexing="ij")
         kx, ky = 2 * np.pi * rows / dx, 2 * np.pi * columns / dy
@@ -117,15 +133,16 @@ class Flow:
         fields[2] *= 1 + heights / basin.depth
         return fields
 
-    def on_surface(self, elevation: Any, rate: Any, cutoff: float) -> tuple[Any, ...]:
+    def on_surface(self, elevation: Any, rate: Any, cutoffs: Any) -> tuple[Any, ...]:
         """The spectra of φ and of -∂φ/∂t, and the mean square of the flow through the surface."""
-        xp = self.xp
+        xp, cutoff = self.xp, float(np.max(cutoffs))
         spectrum, rising = self.forward(xp.stack([elevation, rate]))
         potential, falling = rising * self.inverse_rise, GRAVITY * spectrum
         if self.order == 1:
             velocity = self.on_levels((potential,), np.zeros(1), cutoff)[:, :, 0]
         else:
-            kept, fine = self.resolved & (self.k <= cutoff), self.refined(spectrum * self.resolved)
+            limits = xp.asarray(cutoffs[:, None, None]) if np.ndim(cutoffs) else cutoff
+            kept, fine = self.resolved & (self.k <= limits), self.refined(spectrum * self.resolved)
             powers = xp.cumprod(fine / xp.arange(1, self.order)[:, None, None, None, None], axis=0)
             closing = self.slopes * (self.inverse_rise * kept)
             potential = self.expand(potential * kept, powers, self.upward_slopes, closing)
@@ -141,11 +158,9 @@ class Flow:
 
     def best_cutoff(self, elevation: Any, rate: Any) -> float:
         reaches = self.to_host(abs(elevation).max((1, 2)))
-        at = slice(reaches.argmax(), reaches.argmax() + 1)
-        tried = sorted({min(self.basin.highest, each / reaches.max()) for each in CUTOFFS})
-        return min(
-            tried, key=lambda each: float(self.on_surface(elevation[at], rate[at], each)[2][0])
-        )
+        tried = np.unique(np.minimum(self.basin.highest, np.array(CUTOFFS) / reaches.max()))
+        at = self.xp.full(len(tried), reaches.argmax())
+        return tried[int(self.on_surface(elevation[at], rate[at], tried)[2].argmin())]
 
     def __call__(self, surface: xr.DataArray) -> xr.Dataset:
         xp, values = self.xp, np.asarray(surface.values, float)

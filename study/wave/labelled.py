@@ -6,12 +6,15 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numba
 import numpy as np
 import xarray as xr
 
 from study import checks, gpu, progress
-from study.wave import expansion, patches, rates, reading
-from study.wave.flow import FIELDS, Method
+from study.gpu.transfer import current_queue
+from study.wave import engines, patches, rates, reading
+from study.wave.flow import Method
+from study.wave.layers import FIELDS, SURFACE
 from study.wave.model import GRAVITY, Basin
 from study.wave.rates import rms
 from study.wave.solver import check_backend, check_cutoff, check_depth, check_growth, check_levels
@@ -44,45 +47,57 @@ def _frames(frames: Any, count: int) -> np.ndarray:
     return chosen
 
 
-def _rates(sea: reading.Surface, rate: Any, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """∂ζ/∂t at the chosen frames, and its estimated errors."""
+def _rates(sea: reading.Surface, rate: Any, chosen: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Write ∂ζ/∂t at the chosen frames, and return its estimated errors."""
     if rate is not None:
         given = reading.read(rate, name="rate", units=reading.SPEEDS)
         pairs = zip(given.axes, sea.axes, strict=True)
         if not all(a is b or np.array_equal(a, b) for a, b in pairs):  # type: ignore[arg-type]
             raise ValueError("rate must have the same coordinates as the surface")
-        return given.values[chosen], np.zeros(len(chosen))
+        out[...] = given.values[chosen]
+        return np.zeros(len(chosen))
     if len(sea.values) < 3:
         raise ValueError("surface needs three frames or more to give ∂ζ/∂t; or pass rate=")
-    found = [rates.differentiate(sea.values, at, sea.steps[0]) for at in chosen]
-    values, errors = (np.array(each) for each in zip(*found, strict=True))
+    errors = rates.differentiate(sea.values, chosen, sea.steps[0], out)
     if errors.min() > WORST_RATE:
         raise ValueError(
             f"surface has frames too far apart, or too noisy, to give ∂ζ/∂t (its error is about "
             f"{errors.min():.0%}): sample it more often, smooth it, or pass rate="
         )
-    return values, errors
+    return errors
 
 
-def _with_best_cutoff(method: Method, elevations: Any, rises: Any, axes: str) -> Method:
+def _engine(backend: str, variant: str | None) -> engines.Engine:
+    if check_backend(backend, variant) == "cuda":
+        return engines.Cuda(gpu.current_device(), current_queue())
+    return engines.Cpu(1 if variant == "serial" else numba.get_num_threads())
+
+
+def _with_best_cutoff(method: Method, waves: np.ndarray, reaches: np.ndarray, axes: str) -> Method:
     """Short waves are worth keeping until they make the expansion diverge.
 
     The frame that reaches furthest from the mean level decides, by its boundary residual.
     """
-    reaches, basin = abs(elevations).max(axis=(1, 2)), method.spectra.basin
-    at, taper = reaches.argmax(), patches.taper(elevations.shape[1:], axes)
-    cutoffs = sorted({min(basin.highest, each / (reaches[at] or 1e-300)) for each in CUTOFFS})
-    spectra = (expansion.Spectra(basin._replace(cutoff=cutoff)) for cutoff in cutoffs)
-    methods = (dataclasses.replace(method, spectra=each) for each in spectra)
-    return min(
-        methods, key=lambda each: each.on_surface(taper * elevations[at], taper * rises[at])[2]
-    )
+    at, basin = reaches.argmax(), method.basin
+    reach = float(reaches[at]) or 1e-300
+    cutoffs = tuple(sorted({min(basin.highest, each / reach) for each in CUTOFFS}))
+    frame = waves[:, at, None] * (patches.taper(waves.shape[2:], axes) if axes else 1)
+    together, leaks = max(1, method.engine.batch_bytes // method.frame_bytes(0)), []
+
+    def cut_at(cutoff: float, **changes: Any) -> Method:
+        return dataclasses.replace(method, basin=basin._replace(cutoff=cutoff), **changes)
+
+    for some in (cutoffs[i : i + together] for i in range(0, len(cutoffs), together)):
+        trial = cut_at(some[-1], cutoffs=some)
+        leaks += trial.on_surface(frame.repeat(len(some), axis=1)).leaks.tolist()
+    return cut_at(cutoffs[leaks.index(min(leaks))])
 
 
-def _one_by_one(count: int, show: bool) -> Iterator[int]:
+def _batches(count: int, together: int, show: bool) -> Iterator[slice]:
+    """Slices of the frames. They do not follow the clock, as the pieces do."""
     done = 0
-    for size in progress.pieces(count, 1, show=show, unit="frame"):
-        yield from range(done, done + size)
+    for size in progress.pieces(count, together, show=show, unit="frame"):
+        yield from (slice(i, i + together) for i in range(done, done + size, together))
         done += size
 
 
@@ -93,16 +108,17 @@ def _mask(fields: np.ndarray, faulty: np.ndarray, reason: str) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
-def _label(values: dict[str, Any], axes: list[xr.Variable | None]) -> xr.Dataset:
+def _label(values: dict[str, Any], axes: list[xr.Variable | None], facts: Any) -> xr.Dataset:
     """``values`` maps names to the axes that they span, of "tzxy", and an array."""
-    dims = {k: k if axis is None else axis.dims[0] for k, axis in zip("tzxy", axes, strict=True)}
-    variables = {
-        name: ([dims[k] for k in span], data, {"units": units, "long_name": meaning})
-        for name, (span, data) in values.items()
-        for units, meaning in [LABELS[name]]
-    }
-    dataset = xr.Dataset(variables, {axis.dims[0]: axis for axis in axes if axis is not None})
-    return dataset.isel({k: 0 for k, axis in zip("tzxy", axes, strict=True) if axis is None})
+    dims = {k: axis.dims[0] for k, axis in zip("tzxy", axes, strict=True) if axis is not None}
+    variables = {}
+    for name, (units, meaning) in LABELS.items():
+        span, data = values[name]
+        if len(dims) < 4:
+            data = data[(*(slice(None) if k in dims else 0 for k in span), ...)]
+        labels = {"units": units, "long_name": meaning}
+        variables[name] = xr.Variable([dims[k] for k in span if k in dims], data, labels)
+    return xr.Dataset(variables, {axis.dims[0]: axis for axis in axes if axis is not None}, facts)
 
 
 def kinematics(
@@ -142,62 +158,63 @@ def kinematics(
         gravity: In m/s².
         progress: Whether a long run shows a bar.
         backend: As for ``potential``.
-        variant: As for ``potential``.
+        variant: As for ``potential``. Only ``"serial"`` changes anything here.
     """
     depth, order = check_depth(depth), checks.integer("order", order, 1)
     if order > MOST_ORDER:
         raise ValueError(f"order must be at most {MOST_ORDER}, not {order}")
     on_surface = isinstance(z, str) and checks.choice("z", z, ["surface"])
-    levels = None if on_surface else check_levels(z, depth)[0].astype(float)
+    levels = SURFACE if on_surface else check_levels(z, depth).z.astype(float)
     density = checks.real("density", density, above=0)
     gravity = checks.real("gravity", gravity, above=0)
     checks.choice("edges", edges, ("check", "taper", "periodic"))
-    backend = check_backend(backend, variant)
-    sea = reading.read(surface, variable)
+    engine, sea = _engine(backend, variant), reading.read(surface, variable)
     chosen, (_, nx, ny) = _frames(frames, len(sea.values)), sea.values.shape
-    shape = (len(FIELDS), len(chosen), 1 if levels is None else len(levels), nx, ny)
-    gpu.require_memory(
-        8 * (math.prod(shape) + (20 * shape[2] + 2 * shape[1] + 200) * nx * ny), "cpu"
-    )
-    if sea.values.min() <= -depth:
-        raise ValueError(f"surface falls to {sea.values.min():g}, below the bed at {-depth:g}")
+    if (lowest := sea.troughs.min()) <= -depth:
+        raise ValueError(f"surface falls to {lowest:g}, below the bed at {-depth:g}")
 
     mean = float(sea.values.mean())  # the theory is about the mean level, wherever z = 0 is
-    elevations, wheeler = sea.values - mean, order == 1 and bool(stretching)
     basin = Basin(nx, ny, *sea.steps[1:], depth + mean, check_cutoff(cutoff))
-    axes = patches.open_axes(elevations, edges)
-    rises, rate_errors = _rates(sea, rate, chosen)
-    method = Method(expansion.Spectra(basin), order, wheeler, gravity, backend, variant)
+    troughs, crests = sea.troughs[chosen] - mean, sea.crests[chosen] - mean
+    extremes = min(0.0, float(troughs.min())), max(0.0, float(crests.max()))
+    wheeler = order == 1 and bool(stretching)
+    method = Method(basin, order, wheeler, extremes, gravity, density, mean, engine)
+    shape, each = (len(FIELDS), len(chosen), len(levels), nx, ny), method.frame_bytes(len(levels))
+    gpu.require_memory(8 * (math.prod(shape) + 3 * len(chosen) * nx * ny) + each, "cpu")
+    gpu.require_memory(each, engine.backend)
+    axes = patches.open_axes(sea.values, mean, edges)
+    elevations, waves = sea.values[chosen], np.empty((2, len(chosen), nx, ny))
+    np.subtract(elevations, mean, out=waves[0])
+    rate_errors = _rates(sea, rate, chosen, waves[1])
     if not wheeler and cutoff is None:
-        usable = rate_errors <= WORST_RATE
-        method = _with_best_cutoff(method, elevations[chosen[usable]], rises[usable], axes)
+        reaches = np.where(rate_errors <= WORST_RATE, np.maximum(crests, -troughs), -1)
+        method = _with_best_cutoff(method, waves, reaches, axes)
     elif not wheeler:
-        check_growth(basin, elevations[chosen].max(), np.dtype(float))
+        check_growth(basin, extremes[1], np.dtype(float))
     fields, leaks, edge_errors = np.empty(shape), np.empty(len(chosen)), np.zeros(shape[1:3])
-    for i in _one_by_one(len(chosen), progress):
-        frame = elevations[chosen[i]], rises[i], None if levels is None else levels - mean
+    heights = levels if on_surface else levels - mean
+    for some in _batches(len(chosen), max(1, engine.batch_bytes // each), progress):
+        batch = np.ascontiguousarray(waves[:, some])
         if axes:
-            fields[:, i], leaks[i], edge_errors[i] = patches.solve(method, *frame, axes)
+            leaks[some], edge_errors[some] = patches.solve(
+                method, batch, heights, fields[:, some], axes
+            )
         else:
-            fields[:, i], leaks[i] = method.solve(*frame)
-    fields[-1] += gravity * mean
-    fields[-1] *= density
+            leaks[some] = method.solve(batch, heights, fields, some.start)
     # A standing wave is still for an instant, and its rate is then no more than rounding.
-    least = 1e-6 * rms(elevations[chosen]) * math.sqrt(gravity * basin.highest)
-    residuals = leaks / (max(rms(rises), least) or 1)
+    least = 1e-6 * rms(waves[0]) * math.sqrt(gravity * basin.highest)
+    residuals = leaks / (max(rms(waves[1]), least) or 1)
     _mask(fields, rate_errors > WORST_RATE, "∂ζ/∂t is too uncertain there; see rate_error")
     if order > 1:
         reason = "the expansion fails there; see residual, and try another order or cutoff"
         _mask(fields, ~(residuals < WORST_RESIDUAL), reason)
 
     values = {name: ("tzxy", field) for name, field in zip(FIELDS, fields, strict=True)}
-    values |= {"elevation": ("txy", sea.values[chosen]), "residual": ("t", residuals)}
+    values |= {"elevation": ("txy", elevations), "residual": ("t", residuals)}
     values |= {"rate_error": ("t", rate_errors), "edge_error": ("tz", edge_errors)}
     t, x, y = sea.axes
-    up = None if levels is None else xr.Variable("z", levels, {"units": "m", "positive": "up"})
-    dataset = _label(values, [None if t is None else t[chosen], up, x, y])
-    facts = {"depth": depth, "density": density, "gravity": gravity, "order": order}
+    up = None if on_surface else xr.Variable("z", levels, {"units": "m", "positive": "up"})
     how = "Wheeler stretching" if wheeler else "expansion about the mean level"
-    return dataset.assign_attrs(
-        facts, method=how, cutoff=method.spectra.basin.cutoff, tapered=axes or "none"
-    )
+    facts = {"depth": depth, "density": density, "gravity": gravity, "order": order, "method": how}
+    facts |= {"cutoff": method.basin.cutoff, "tapered": axes or "none"}
+    return _label(values, [t if t is None or frames is None else t[chosen], up, x, y], facts)

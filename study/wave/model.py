@@ -29,13 +29,20 @@ class Basin(NamedTuple):
     dy: float
     depth: float
     cutoff: float = math.inf  # modes of a greater wavenumber are dropped
-    bed: float = 1.0  # the echo's sign: 1 gives cosh in z, as φ has; -1 gives sinh, as ∂φ/∂z has
 
     @property
     def highest(self) -> float:
         """No mode that is kept has a greater wavenumber."""
         corner = math.hypot(self.nx // 2 / self.nx / self.dx, self.ny // 2 / self.ny / self.dy)
         return min(self.cutoff, 2 * math.pi * corner)
+
+
+class Levels(NamedTuple):
+    """Heights in any order, with their extremes."""
+
+    z: Any
+    lowest: float
+    highest: float
 
 
 @register_jitable
@@ -52,7 +59,7 @@ def mode(basin: Basin, row: int, column: int) -> tuple[float, float, float]:
     round_trip = -2 * k * basin.depth
     echo = exp2(round_trip * LOG2_E) if round_trip > -600 else 0.0
     rest = 1 - echo if echo < 0.5 else -math.expm1(round_trip)
-    return reciprocal(k * rest * basin.nx * basin.ny), k * LOG2_E, basin.bed * echo
+    return reciprocal(k * rest * basin.nx * basin.ny), k * LOG2_E, echo
 
 
 @register_jitable
@@ -68,6 +75,12 @@ def folded(
     first, second = spectrum[row * (half + 1) + q], spectrum[mirrored * (half + 1) + half - q]
     turn = 1j * turns[q]
     return first * gains[0] * (1 + turn), second.conjugate() * gains[1] * (1 - turn)
+
+
+@register_jitable
+def mix(a: Any, u: Any, b: Any, v: Any) -> Any:
+    """a·u + b·v for real u and v, which Numba would first make complex."""
+    return complex(a.real * u + b.real * v, a.imag * u + b.imag * v)
 
 
 @register_jitable

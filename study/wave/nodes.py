@@ -18,6 +18,7 @@ from study.wave.model import Basin
 # The share of float64's digits that is kept. No mode is then wrong by more than 2e-14, or 1e-7, of
 # its size at the top.
 FULL, HALF = 1.0, 0.5
+MOST_GROWTH = 10.0  # of the shortest wave, from z = 0 to the top
 KNEE = 18  # the e-foldings of the shortest wave over which the nodes lie as if with no logarithm
 
 
@@ -31,16 +32,19 @@ class Nodes(NamedTuple):
     span: float
 
 
+NONE = Nodes(0, 0.0, 0.0, 0.0, 1.0)
+
+
 @register_jitable
 def _graded(nodes: Nodes, z: Any) -> Any:
     drop = nodes.top - z
-    return math.log1p(nodes.scale * drop * (1 - nodes.bend * drop))
+    return math.log1p(max(nodes.scale * drop * (1 - nodes.bend * drop), 0.0))
 
 
 @register_jitable
 def place(nodes: Nodes, z: Any) -> Any:
     """Where a height lies, from 0 at the top to 1 at the bottom."""
-    return _graded(nodes, z) * reciprocal(nodes.span)
+    return min(_graded(nodes, z) * reciprocal(nodes.span), 1.0)
 
 
 @register_jitable
@@ -48,6 +52,17 @@ def pull(at: float, node: float, weight: float) -> float:
     """A node's share in the value at a place, before the shares are scaled to add up to one."""
     gap = at - node
     return weight * reciprocal(gap if gap else 1e-100)
+
+
+@register_jitable
+def weigh(nodes: Nodes, z: float, chebyshev: Any, out: Any) -> None:
+    """Write each node's weight in the value at a height."""
+    at, total = place(nodes, z), 0.0
+    for node in range(nodes.size):
+        total += pull(at, chebyshev[0, node], chebyshev[1, node])
+    scale = reciprocal(total)
+    for node in range(nodes.size):
+        out[node] = scale * pull(at, chebyshev[0, node], chebyshev[1, node])
 
 
 @lru_cache(64)
@@ -61,12 +76,19 @@ def chebyshev(size: int) -> np.ndarray:
 def between(basin: Basin, lowest: float, highest: float, digits: float) -> Nodes:
     """The nodes for this range. Their number is a fit to the worst mode's error."""
     lowest, scale = max(lowest, -basin.depth), basin.highest / (KNEE * digits)
-    if not (highest - lowest) * scale > 1e-20:
+    if not (highest - lowest) * scale > 1e-17:
         return Nodes(1, highest, 0.0, 0.0, 1.0)
     bend = 0.5 / (highest + basin.depth)
     span = _graded(Nodes(0, highest, bend, scale, 1.0), lowest)
     size = math.ceil(digits * max(5.4 + 16.7 * math.sqrt(span) + 4.3 * span, 10.2 * span))
     return Nodes(size, highest, bend, scale, span)
+
+
+def for_levels(basin: Basin, lowest: float, highest: float, dtype: Any) -> Nodes:
+    """Nodes that keep this type's digits. There are none if the field may be far larger on top."""
+    if basin.highest * highest > math.log(MOST_GROWTH):
+        return NONE
+    return between(basin, lowest, highest, FULL if dtype.itemsize == 8 else HALF)
 
 
 @lru_cache(64)

@@ -7,6 +7,7 @@ import numpy as np
 
 from study.wave import seams
 from study.wave.flow import Method
+from study.wave.layers import FIELDS
 
 RAMP = 0.3  # of the patch's length, over which the taper rises
 OTHER_RAMPS = (0.05, 0.15)  # the tapers that it is compared with
@@ -14,15 +15,15 @@ MARGIN = 0.35  # of the patch's length, masked at each tapered edge
 WORST = 0.1  # a level whose velocity depends more than this on the taper is masked
 
 
-def open_axes(elevations: np.ndarray, edges: str) -> str:
+def open_axes(frames: np.ndarray, mean: float, edges: str) -> str:
     """The axes to taper. Raises ValueError for a broken seam that is not to be tapered."""
     if edges == "periodic":
         return ""
     if edges == "taper":
-        varies = (np.ptp(elevations, axis=axis).max() > 0 for axis in (1, 2))
+        varies = (np.ptp(frames, axis=axis).max() > 0 for axis in (1, 2))
         return "".join(name for name, does in zip("xy", varies, strict=True) if does)
-    energies = np.sum([seams.measure(each) for each in elevations], axis=0)
-    if axes := seams.broken_axes(energies, elevations.shape[1:], doubt=1 / len(elevations)):
+    energies = seams.measure(frames, mean)
+    if axes := seams.broken_axes(energies, frames.shape[1:], doubt=1 / len(frames)):
         remedy = "edges='taper' estimates the middle of a patch; edges='periodic' skips this check."
         raise seams.complaint("surface", axes, remedy)
     return ""
@@ -44,22 +45,24 @@ def taper(shape: tuple[int, ...], axes: str, ramp: float = RAMP) -> Any:
     return math.prod(np.sin(np.pi / 2 * each) ** 2 for each in rising)
 
 
-def solve(method: Method, elevation: Any, rate: Any, z: Any, axes: str) -> tuple[Any, ...]:
-    """As ``Method.solve``, with how much each level's velocity depends on the taper.
+def solve(
+    method: Method, waves: np.ndarray, z: np.ndarray, out: np.ndarray, axes: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """As ``Method.solve``, with how much the velocity depends on the taper, by frame and level.
 
     The potential is masked everywhere: its longest waves are set by the sea outside the patch.
     """
+    plane, fields = waves.shape[2:], np.empty(out.shape)
 
-    def tapered(ramp: float) -> tuple[np.ndarray, float]:
-        weights = taper(elevation.shape, axes, ramp)
-        return method.solve(weights * elevation, weights * rate, z)
+    def energy(velocity: np.ndarray) -> np.ndarray:
+        return np.nansum(velocity**2, axis=(0, 3, 4))
 
-    def energy(fields: np.ndarray) -> np.ndarray:
-        return np.nansum(fields[1:4] ** 2, axis=(0, 2, 3))
-
-    fields, leak = tapered(RAMP)
-    fields[0] = fields[..., np.minimum(*_insets(elevation.shape, axes)) < MARGIN] = np.nan
-    change = np.sum([energy(fields - tapered(ramp)[0]) for ramp in OTHER_RAMPS], axis=0)
-    error = np.sqrt(change / np.maximum(energy(fields), 1e-300))
-    fields[:, error > WORST] = np.nan
-    return fields, leak, error
+    leaks, change = method.solve(taper(plane, axes) * waves, z, fields), 0.0
+    out[...] = fields
+    out[FIELDS.index("potential")] = out[..., np.minimum(*_insets(plane, axes)) < MARGIN] = np.nan
+    for ramp in OTHER_RAMPS:
+        method.solve(taper(plane, axes, ramp) * waves, z, fields)
+        change += energy(out[:3] - fields[:3])
+    errors = np.sqrt(change / np.maximum(energy(out[:3]), 1e-300))
+    out[:, errors > WORST] = np.nan
+    return leaks, errors

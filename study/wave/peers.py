@@ -13,6 +13,7 @@ import scipy.fft
 from study.wave.model import Basin
 
 Pipeline = Callable[[Any], Any]
+THREADED_BINS = 1 << 14  # for fewer, waking SciPy's threads takes longer than they save
 
 
 def _tables(basin: Basin) -> tuple[np.ndarray, np.ndarray]:
@@ -77,23 +78,23 @@ def as_graph(pipeline: Pipeline, rate: Any) -> Callable[[], Any]:
     return replay
 
 
-def jax_pipeline(basin: Basin, z: np.ndarray, device: Any) -> Pipeline:
-    """One jitted function, with the window of every level stored."""
+def jax_pipeline(basin: Basin, z: np.ndarray) -> Pipeline:
+    """One jitted function on the GPU, with the window of every level stored."""
+    import cupy
     import jax
     import jax.numpy as jnp
 
-    k, gain, levels = (jax.device_put(a.astype(z.dtype), device) for a in (*_tables(basin), z))
-    window = jax.jit(lambda *a: _window(jnp, basin, *a))(k, gain * (basin.nx * basin.ny), levels)
+    k, gain = _tables(basin)  # CuPy makes the window, as JAX would compile for each new shape
+    tables = (cupy.asarray(each, z.dtype) for each in (k, gain * (basin.nx * basin.ny), z))
+    window = jnp.from_dlpack(_window(cupy, basin, *tables))
     solve = jax.jit(lambda rate, window: jnp.fft.irfft2(jnp.fft.rfft2(rate) * window, rate.shape))
     return lambda rate: solve(rate, window).block_until_ready()
 
 
 def scipy_pipeline(basin: Basin, z: np.ndarray) -> Pipeline:
     """SciPy's FFT on as many threads as the solver has, with the window of every level stored."""
-    window, workers = (
-        _window(np, basin, *_tables(basin), z).astype(z.dtype),
-        numba.get_num_threads(),
-    )
+    window = _window(np, basin, *_tables(basin), z).astype(z.dtype)
+    workers = numba.get_num_threads() if window.size > THREADED_BINS else 1
 
     def run(rate: Any) -> Any:
         spectra = scipy.fft.rfft2(rate, workers=workers) * window

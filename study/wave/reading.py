@@ -1,5 +1,6 @@
 """Brings a labelled surface, or a NetCDF file, to metres and seconds on ascending (t, x, y)."""
 
+import math
 import os
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ import xarray as xr
 
 from study import checks, gpu
 
-NAMES = {"t": ("t", "time"), "x": ("x", "easting"), "y": ("y", "northing")}
+NAMES = {"t": "t", "time": "t", "x": "x", "easting": "x", "y": "y", "northing": "y"}
 UNEVEN = 0.005  # of a step: how far a coordinate may lie from its place on an even grid
 
 
@@ -47,6 +48,8 @@ class Surface(NamedTuple):
     values: np.ndarray  # (t, x, y)
     steps: tuple[float, float, float]
     axes: tuple[xr.Variable | None, ...]  # None for an axis that the input did not have
+    troughs: np.ndarray  # each frame's lowest value
+    crests: np.ndarray
 
 
 def _factor(name: Hashable, labelled: Any, known: Mapping[str, float]) -> float:
@@ -94,31 +97,30 @@ def _open(source: Any, variable: str | None, name: str) -> xr.DataArray:
     return source
 
 
-def _axis_of(array: xr.DataArray, dim: Hashable) -> str | None:
+def _axis_of(dim: Hashable, coordinate: xr.Variable | None) -> str | None:
     """Which of t, x and y a dimension is, by its name or by CF's ``axis`` attribute."""
-    by_name = [axis for axis, names in NAMES.items() if str(dim).lower() in names]
-    by_attribute = str(array[dim].attrs.get("axis", "")).lower()
-    return by_name[0] if by_name else by_attribute if by_attribute in NAMES else None
+    by_attribute = "" if coordinate is None else str(coordinate.attrs.get("axis", "")).lower()
+    return NAMES.get(str(dim).lower(), by_attribute if by_attribute in NAMES.values() else None)
 
 
-def _step(coordinate: xr.DataArray, known: Mapping[str, float]) -> float:
+def _step(coordinate: xr.Variable, values: np.ndarray, known: Mapping[str, float]) -> float:
     """The step of an ascending coordinate, which must be even."""
-    name, values, rounding = coordinate.name, coordinate.values, 0.0
+    name, rounding = coordinate.dims[0], 0.0
     if len(values) == 1:
         return 1.0
     if values.dtype.kind in "iuf":
         factor = _factor(name, coordinate, known)
         offsets = factor * (values.astype(float) - float(values[0]))
         if values.dtype.kind == "f":
-            rounding = factor * float(np.spacing(abs(values).max()))
+            rounding = factor * float(np.spacing(max(abs(values[0]), abs(values[-1]))))
     elif known is SECONDS and (values.dtype.kind in "mM" or hasattr(values[0], "timetuple")):
         offsets = (values - values[0]).astype("timedelta64[ns]") / np.timedelta64(1, "s")
     else:
         raise TypeError(f"the coordinate {name} must hold numbers, not {values.dtype}")
-    checks.finite(f"the coordinate {name}", offsets)
-    step = offsets[-1] / (len(offsets) - 1)
-    astray = abs(offsets - step * np.arange(len(offsets))).max()
+    step = float(offsets[-1] - offsets[0]) / (len(offsets) - 1)
+    astray = abs(offsets - step * np.arange(len(offsets))).max() if math.isfinite(step) else step
     if not astray < UNEVEN * step + min(rounding, 0.1 * step):
+        checks.finite(f"the coordinate {name}", offsets)
         gaps = np.diff(offsets)
         raise ValueError(
             f"{name} has uneven spacing, from {gaps.min():g} to {gaps.max():g} "
@@ -132,25 +134,33 @@ def read(
 ) -> Surface:
     """Check a surface and put it in order. ``name`` is the argument's, for messages."""
     array = _open(source, variable, name)
-    array = array.squeeze([d for d in array.dims if array.sizes[d] == 1 and not _axis_of(array, d)])
-    dims = {_axis_of(array, dim): dim for dim in array.dims}
-    if None in dims or len(dims) < array.ndim or "x" not in dims:
+    coordinates, sizes = array.coords.variables, array.sizes  # a DataArray's methods are slow
+    named = {dim: _axis_of(dim, coordinates.get(dim)) for dim in array.dims}
+    named = {dim: axis for dim, axis in named.items() if axis or sizes[dim] != 1}
+    dims = {axis: dim for dim, axis in named.items()}
+    if None in dims or len(dims) < len(named) or "x" not in dims:
         raise ValueError(
-            f"{name} must have the dimensions t (or time), x and y, not {array.dims}; rename them"
+            f"{name} must have the dimensions t (or time), x and y, not {(*named,)}; rename them"
         )
     if not array.size:
         raise ValueError(f"{name} is empty: its shape is {array.shape}")
-    if bare := [dim for dim in array.dims if dim not in array.coords]:
+    if bare := [dim for dim in named if dim not in coordinates]:
         raise ValueError(f"{name} has no coordinate for {bare[0]!r}, so its spacing is unknown")
-    present = [dims[axis] for axis in "txy" if axis in dims]
-    array = array.transpose(*present).sortby(present)
-    axes = tuple(array[dims[axis]].variable if axis in dims else None for axis in "txy")
-    dt, dx, dy = (
-        _step(array[dims[axis]], SECONDS if axis == "t" else METRES) if axis in dims else 1.0
-        for axis in "txy"
-    )
+    present = [array.dims.index(dims[axis]) for axis in "txy" if axis in dims]
     values = checks.array(name, array.data, kinds="iuf")
-    values = gpu.to_host(values, float) * _factor(name, array, units)
-    checks.finite(name, values)
-    shape = [1 if axis is None else axis.size for axis in axes]
-    return Surface(values.reshape(shape), (dt, dx, dy), axes)
+    values = values.transpose(*present, *(i for i in range(values.ndim) if i not in present))
+    values = gpu.to_host(values, float).reshape([sizes.get(dims.get(axis), 1) for axis in "txy"])
+    axes, steps = [None, None, None], [1.0, 1.0, 1.0]
+    for i, axis in enumerate("txy"):
+        if axis in dims:
+            coordinate = coordinates[dims[axis]]
+            ticks = coordinate.values
+            if not (ticks[1:] > ticks[:-1]).all():
+                order = ticks.argsort(kind="stable")
+                coordinate, ticks, values = coordinate[order], ticks[order], values.take(order, i)
+            axes[i], steps[i] = coordinate, _step(coordinate, ticks, METRES if i else SECONDS)
+    if (factor := _factor(name, array, units)) != 1 or not values.flags.writeable:
+        values = values * factor
+    troughs, crests = values.min((1, 2)), values.max((1, 2))
+    checks.finite(name, np.array([troughs, crests]))
+    return Surface(values, (steps[0], steps[1], steps[2]), tuple(axes), troughs, crests)

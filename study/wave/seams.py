@@ -20,6 +20,10 @@ SHORTEST = 8  # on fewer points a seam cannot be told from a wave
 HARMLESS = 1e-3  # a jump of this share of the surface's size is let through
 CREST = 0.07  # and so is one of this share of its curvature: a sharp crest looks like that
 ENERGIES = (2, 3, CENTRES)  # axis; the values, their second and their high difference; centre
+DEPTH = CENTRES // 2 + REACH  # lines on either side of a seam that are read
+_away = np.arange(CENTRES // 2)
+OFFSETS = np.c_[_away, -1 - _away].reshape(-1, 1) + np.arange(-REACH, REACH + 1)  # from the seam
+IN_STRIP = OFFSETS + DEPTH
 
 
 def _reach(n: int) -> int:
@@ -32,9 +36,7 @@ def stencils(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     cells = np.zeros((2, CENTRES, 2 * REACH + 1), np.int32)
     weights = np.zeros((2, 2 * REACH + 1))
     for axis, n in enumerate(shape):
-        reach, away = _reach(n), np.arange(CENTRES // 2)
-        centres = np.c_[away, -1 - away].ravel()
-        cells[axis] = (centres[:, None] + np.arange(-REACH, REACH + 1)) % n
+        reach, cells[axis] = _reach(n), OFFSETS % n
         for j in range(2 * reach + 1):  # scaled so that a unit jump gives one
             weight = (-1) ** j * math.comb(2 * reach, j) / (math.comb(2 * reach, reach) / 2)
             weights[axis, REACH - reach + j] = weight
@@ -42,38 +44,63 @@ def stencils(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
 
 
 @register_jitable
-def squares(values: Any, shape: Any, axis: int, stencil: Any, first: int, step: int) -> Any:
-    """The three sums of squares at one centre of a flattened surface, over some samples."""
-    length, (cells, weights) = shape[0] if axis else shape[1], stencil
+def samples(shape: Any, axis: int) -> tuple[int, int, int]:
+    """For one seam of a flat array: its samples' count and step, and the step across it."""
+    length, along, across = (shape[0], shape[1], 1) if axis else (shape[1], 1, shape[1])
     gap = (length + SAMPLES - 1) // SAMPLES
-    along_step, across_step = (shape[1], 1) if axis else (1, shape[1])
-    level = low = high = 0.0
-    for along in range(first * gap, length, step * gap):
-        middle = second = highest = 0.0
-        for j in range(2 * REACH + 1):
-            value = values[uint64(along * along_step + cells[j] * across_step)]
-            highest += weights[j] * value
-            if j == REACH:
-                middle = value
-            elif abs(j - REACH) == 1:
-                second += value
-        second -= 2 * middle
-        level, low, high = level + middle * middle, low + second * second, high + highest * highest
-    return level, low, high
+    return (length + gap - 1) // gap, gap * along, across
 
 
-@numba.njit(nogil=True)
-def _fill(values: Any, shape: Any, cells: Any, weights: Any, out: Any) -> None:
-    for axis in range(2):
-        for c in range(CENTRES):
-            sums = squares(values, shape, axis, (cells[axis, c], weights[axis]), 0, 1)
-            out[axis, 0, c], out[axis, 1, c], out[axis, 2, c] = sums
+@register_jitable(fastmath=True, forceinline=True)
+def squares(values: Any, at: int, across: int, cells: Any, weights: Any) -> Any:
+    """The squares of one sample, of its second difference, and of its high one."""
+    middle = second = highest = 0.0
+    for j in range(2 * REACH + 1):
+        value = values[uint64(at + cells[j] * across)]
+        highest += weights[j] * value
+        if j == REACH:
+            middle = value
+        elif abs(j - REACH) == 1:
+            second += value
+    second -= 2 * middle
+    return middle * middle, second * second, highest * highest
 
 
-def measure(surface: np.ndarray) -> np.ndarray:
-    """The energies of a surface on the host. Those of several frames may be added up."""
-    energies = np.empty(ENERGIES)
-    _fill(surface.ravel(), surface.shape, *stencils(surface.shape), energies)
+@numba.njit(nogil=True, fastmath=True)
+def _fill(frames: Any, shape: Any, mean: float, cells: Any, weights: Any, out: Any) -> None:
+    """The lines about a seam are copied into a strip, along which the sums can be vectorised."""
+    strip = np.empty(2 * DEPTH * SAMPLES)
+    for frame in range(len(frames)):
+        for axis in range(2):
+            count, along, across = samples(shape, axis)
+            for line in range(2 * DEPTH):
+                start = (line - DEPTH) % shape[axis] * across
+                for i in range(count):
+                    strip[uint64(line * count + i)] = (
+                        frames[frame, uint64(start + i * along)] - mean
+                    )
+            for c in range(min(CENTRES, shape[axis])):  # any more would repeat these
+                level, low, high, lines, factors = 0.0, 0.0, 0.0, cells[c], weights[axis]
+                for i in range(count):
+                    a, b, d = squares(strip, i, count, lines, factors)
+                    level, low, high = level + a, low + b, high + d
+                out[axis, 0, c] += level
+                out[axis, 1, c] += low
+                out[axis, 2, c] += high
+
+
+def measure(surface: np.ndarray, mean: float = 0.0) -> np.ndarray:
+    """The energies of a surface on the host, about a mean. Those of several frames are added up."""
+    energies, shape = np.zeros(ENERGIES), surface.shape[-2:]
+    if max(shape) >= SHORTEST:
+        _fill(
+            surface.reshape(-1, shape[0] * shape[1]),
+            shape,
+            mean,
+            IN_STRIP,
+            stencils(shape)[1],
+            energies,
+        )
     return energies
 
 
@@ -94,14 +121,19 @@ def broken_axes(energies: np.ndarray, shape: tuple[int, int], doubt: float = 1.0
 
     ``doubt`` scales the benefit of the doubt that a short axis gets.
     """
-    broken, listed = "", energies.tolist()
-    for name, n, (values, low, high) in ("x", shape[0], listed[0]), ("y", shape[1], listed[1]):
-        for each, reach in ((low, 1), (high, _reach(n))) if n >= SHORTEST else ():
-            seam, beside = max(each[0], each[1]), each[2 * reach : n]
-            if seam > 2 * beside[0] and seam > 2 * max(beside):  # the first test is the quick one
+    broken, item = "", energies.item
+    for axis, n in enumerate(shape):
+        for order, reach in ((1, 1), (2, _reach(n))) if n >= SHORTEST else ():
+            first = (3 * axis + order) * CENTRES
+            seam = max(item(first), item(first + 1))
+            if seam <= 2 * item(first + 2 * reach) or seam <= 2 * item(first + 2 * reach + 1):
+                continue  # the quick test, which most surfaces pass
+            beside = energies[axis, order, 2 * reach : n].tolist()
+            if seam > 2 * max(beside):
+                values, low, _ = energies[axis].tolist()
                 floor = max(HARMLESS**2 * max(values), CREST**2 * max(low[:2]))
                 if seam > floor and _stands_out(seam, beside, doubt):
-                    broken += name
+                    broken += "xy"[axis]
                     break
     return broken
 

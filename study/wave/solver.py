@@ -10,7 +10,7 @@ from study import checks, gpu
 from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
 from study.gpu.transfer import download
 from study.wave import cpu, cuda, seams
-from study.wave.model import Basin
+from study.wave.model import Basin, Levels
 
 BACK_ENDS: dict[str, Any] = {"cuda": cuda, "cpu": cpu}
 SHORTEST = 1e-9  # step or depth. Within this and its reciprocal, no window overflows float32.
@@ -41,20 +41,29 @@ def check_spacing(spacing: Any) -> tuple[float, float]:
     return dx, dy
 
 
-def check_levels(z: Any, depth: float) -> tuple[np.ndarray, float]:
-    """Finite levels, none below the bed, as a 1-D array on the host; and the highest."""
-    levels = z
+class _Latest:
+    """The last levels that were checked. Callers tend to repeat them, and the GPU keeps tables."""
+
+    kept: tuple[bytes, Levels] = b"", Levels(np.empty(0), 0.0, 0.0)
+
+
+def check_levels(z: Any, depth: float) -> Levels:
+    """Finite levels, none below the bed, as a 1-D array of their own on the host."""
     if not (type(z) is np.ndarray and z.ndim == 1 and z.dtype.kind == "f" and z.size):
-        levels = gpu.to_host(checks.array("z", z, kinds="iuf"))
-        if levels.ndim > 1 or not levels.size:
-            raise ValueError(f"z must be one level or a list of them, not of shape {levels.shape}")
-        levels = levels.ravel()
-    lowest, highest = float(levels[levels.argmin()]), float(levels[levels.argmax()])
-    if not math.isfinite(highest - lowest):
-        raise ValueError("z holds NaN or infinite values")
-    if lowest < -depth * (1 + 1e-6):  # a bed level rounded to float32 is still the bed
-        raise ValueError(f"z = {lowest:g} is below the bed, at {-depth:g}; z points up")
-    return levels, highest
+        z = gpu.to_host(checks.array("z", z, kinds="iuf"), float)
+        if z.ndim > 1 or not z.size:
+            raise ValueError(f"z must be one level or a list of them, not of shape {z.shape}")
+    z, (memory, levels) = z.ravel(), _Latest.kept
+    if not (z.size == levels.z.size and z.dtype == levels.z.dtype and memory.startswith(z)):
+        memory = z.tobytes()
+        z = np.frombuffer(memory, z.dtype)
+        levels = Levels(z, float(z[z.argmin()]), float(z[z.argmax()]))
+        if not math.isfinite(levels.highest - levels.lowest):
+            raise ValueError("z holds NaN or infinite values")
+        _Latest.kept = memory, levels
+    if levels.lowest < -depth * (1 + 1e-6):  # a bed level rounded to float32 is still the bed
+        raise ValueError(f"z = {levels.lowest:g} is below the bed, at {-depth:g}; z points up")
+    return levels
 
 
 def check_growth(basin: Basin, highest: float, dtype: np.dtype[Any]) -> None:
@@ -131,11 +140,11 @@ def potential(
         basin, dtype = _settings(*settings)
     except TypeError:  # perhaps only because a list cannot be remembered
         basin, dtype = _settings.__wrapped__(*settings)
-    levels, highest = check_levels(z, basin.depth)
-    if highest > 0:
-        check_growth(basin, highest, dtype)
+    levels = check_levels(z, basin.depth)
+    if levels.highest > 0:
+        check_growth(basin, levels.highest, dtype)
     backend = check_backend(backend, variant)
-    size, on_device = len(levels) * rate.size * dtype.itemsize, gpu.is_device_array(rate)
+    size, on_device = len(levels.z) * rate.size * dtype.itemsize, gpu.is_device_array(rate)
     if backend == "cpu" or not on_device:
         gpu.require_memory(2 * size if backend == "cpu" else size, "cpu")
     placed = (gpu.to_device if backend == "cuda" else gpu.to_host)(rate, dtype)

@@ -5,12 +5,13 @@ stages along x, on bands of adjacent rows, and the second does the rest, on one 
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from study import gpu
+from study.wave.kernels import chirp
 from study.wave.kernels.fused import MOST_THREADS, MOST_TWIDDLED, RADICES
 
 THREADS = np.array([64, 96, 128, 160, 192, 256, 320, 384, 512])
@@ -48,11 +49,32 @@ def radices(n: int, twiddled: bool = False) -> tuple[int, ...] | None:
     return tuple(min(options, key=lambda each: (len(each), each))) if options else None
 
 
+@lru_cache(256)
+def largest_factor(n: int) -> int:
+    """The greatest prime that divides n; or 1."""
+    least = next((d for d in range(2, math.isqrt(n) + 1) if n % d == 0), n)
+    return n if least == n else largest_factor(n // least)
+
+
+def chirp_block(n: int, strided: bool, itemsize: int, device: gpu.Device) -> tuple[int, int, int]:
+    """The chirp kernel's radix, a block's lines, and their pitch. No lines fit if n is large."""
+    radix = next((r for r in chirp.RADICES if 128 * r >= n), 0)
+    if not radix:
+        return 0, 0, 0
+    width = max(256 // (16 * radix), strided * 32 // itemsize)  # whole sectors of memory
+    width = 1 << min(width, chirp.MOST_THREADS // (16 * radix)).bit_length() - 1
+    pitch = 16 * (16 * radix + 1) + max(
+        1, 128 // itemsize // width
+    )  # lines start in different banks
+    return radix, min(width, device.shared_per_block // (pitch * itemsize)), pitch
+
+
 def _divisors(n: int) -> list[int]:
     small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
     return sorted({*small, *(n // d for d in small)})
 
 
+@lru_cache(256)
 def choose(shape: tuple[int, int, int], itemsize: int, device: gpu.Device) -> Tiling | None:
     """A tiling of nz × nx × ny/2 complex values of this size, if the kernel can take them."""
     (nz, nx, half), room = shape, device.shared_per_block // itemsize

@@ -13,7 +13,7 @@ from study import gpu, wave
 from study.bench import Case, Trial, Variant
 from study.bench.draws import Detour, Draw, Job, Kind, Way, between, prime
 from study.wave import experiment, flow_peers, steady, surfaces
-from study.wave.flow import FIELDS
+from study.wave.layers import FIELDS
 from study.wave.surfaces import Grid
 
 Shape = tuple[int, ...]
@@ -31,7 +31,7 @@ def _listed(options: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in options.items())
 
 
-def _potential(kind: Kind, shape: Shape, way: Way, seed: int, **options: Any) -> Draw:
+def potential_draw(kind: Kind, shape: Shape, way: Way, seed: int, **options: Any) -> Draw:
     def build() -> Job:
         on_gpu, given = way.backend == "cuda", {"even": True, "seed": seed} | options
         p = experiment.Problem(shape, way.dtype, on_host=way.arrays == "NumPy", **given)
@@ -68,7 +68,7 @@ def _steep_sea(shape: Shape) -> tuple[Grid, np.ndarray, float]:
     return grid, exact.elevation(0.8 * x + 0.6 * y - exact.speed * t), exact.depth
 
 
-def _kinematics(kind: Kind, shape: Shape, way: Way, seed: int, **options: Any) -> Draw:
+def flow_draw(kind: Kind, shape: Shape, way: Way, seed: int, **options: Any) -> Draw:
     """``shape`` is (nt, nz, nx, ny). An expansion gets a steep wave, and linear theory a sea."""
 
     def build() -> Job:
@@ -125,7 +125,7 @@ def draws(rng: np.random.Generator, backend: str) -> Iterator[Draw]:
         Way(backend, "CuPy" if on_gpu else "NumPy", t) for t in ("float64", "float32")
     )
     host_double, host_single = (way._replace(arrays="NumPy") for way in (double, single))
-    potential, kinematics = partial(_potential, seed=seed), partial(_kinematics, seed=seed)
+    potential, kinematics = partial(potential_draw, seed=seed), partial(flow_draw, seed=seed)
 
     def drawn(*ranges: tuple[int, int], draw: Callable[..., int] = between) -> Shape:
         return tuple(draw(rng, *each) for each in ranges)
@@ -140,7 +140,7 @@ def draws(rng: np.random.Generator, backend: str) -> Iterator[Draw]:
     yield potential("skinny", turned(drawn((16, 128), long, (2, 12))), single, depth=math.inf)
     nz, nx, ny = drawn((96, 160), (96, 160), (30, 54))
     yield potential("base", (nz, nx, ny), double)
-    yield potential("tenfold", (nz, round(nx * 10**0.5), round(ny * 10**0.5)), double)
+    yield potential("tenfold", (2 * nz, 5 * nx, ny), double)
     nt, nz, nx, ny = drawn((9, 12), (8, 16), (48, 96), (40, 64))
     yield kinematics("base", (nt, nz, nx, ny), host_double)
     yield kinematics(
@@ -151,7 +151,7 @@ def draws(rng: np.random.Generator, backend: str) -> Iterator[Draw]:
         cutoff=6.5,
     )
     if on_gpu:
-        yield kinematics("tenfold", (nt, nz, round(nx * 10**0.5), round(ny * 10**0.5)), host_double)
+        yield kinematics("tenfold", (nt, nz, 5 * nx, 2 * ny), host_double)
         yield kinematics("tiny", drawn((3, 6), (1, 4), (20, 32), (20, 32)), host_double, order=3)
         shape = turned(drawn((9, 12), (4, 12), (500, 2000), (4, 8)))
         yield kinematics("skinny", shape, host_single, depth=math.inf)

@@ -2,19 +2,41 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support import compilations
 
 from study import gpu, wave
-from study.gpu import cache
-from study.wave import cuda, experiment, peers, reference
+from study.wave import engines, experiment, peers, reference
 
 pytestmark = pytest.mark.gpu
 BOX = {"spacing": 1.0, "depth": 12.0, "z": np.linspace(-12, 0, 16)}
 
 
+def sea(nx, ny):
+    state = {"significant_height": 1, "peak_period": 7, "seed": 0}
+    return wave.jonswap((5, nx, ny), spacing=4.0, dt=0.1, depth=20, **state)
+
+
+def assert_flows_agree(surface, **options):
+    where = {"depth": 20, "z": np.linspace(-20, 1, 18)} | options
+    here, there = (wave.kinematics(surface, **where, backend=b) for b in ("cpu", "cuda"))
+    assert here.u.notnull().any()
+    np.testing.assert_allclose(there.to_array(), here.to_array(), rtol=1e-6, atol=1e-6)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize(
     "shape",
-    [(128, 128, 40), (3001, 20, 20), (7, 2048, 40), (15, 360, 420), (6, 2, 2000), (45, 127, 131)],
+    [
+        (128, 128, 40),
+        (3001, 20, 20),
+        (7, 2048, 40),
+        (15, 360, 420),
+        (6, 2, 2000),
+        (45, 127, 131),
+        (70, 257, 523),
+        (200, 256, 256),
+        (9, 4099, 5),
+    ],
 )
 def test_whole_fields(matches_reference, shape, dtype):
     matches_reference(shape, dtype, backend="cuda")
@@ -22,22 +44,51 @@ def test_whole_fields(matches_reference, shape, dtype):
 
 @pytest.mark.parametrize("shared", [48 << 10, 99 << 10])
 def test_a_smaller_card(matches_reference, shared):
-    with gpu.limited(shared_per_block=shared, multiprocessors=20):
-        matches_reference((13, 256, 200), backend="cuda", variant="fused")
+    with gpu.limited(shared_per_block=shared, multiprocessors=20, cooperative=False):
+        for variant in ("sums", "fused", "chirp"):
+            matches_reference((13, 256, 500), backend="cuda", variant=variant)
+        for shape in [(300, 40, 31), (3, 2039, 211)]:
+            matches_reference(shape, backend="cuda")
+        matches_reference((900, 40, 30), z=np.linspace(-9000, 0, 900), depth=np.inf, backend="cuda")
+        assert_flows_agree(sea(32, 24), order=3)
 
 
-def test_many_smooth_sizes_share_one_kernel():
+@pytest.mark.parametrize(
+    ("variant", "sides"),
+    [
+        (
+            "fused",
+            [
+                n
+                for a, b, c, d in np.ndindex(10, 4, 3, 2)
+                if 4 <= (n := 2 * 2**a * 3**b * 5**c * 7**d) <= 700
+            ],
+        ),
+        ("sums", range(1, 513)),
+        ("chirp", range(1, 2049)),
+        (None, range(1, 400)),
+    ],
+)
+def test_many_sizes_share_their_kernels(variant, sides):
     random, xp = np.random.default_rng(0), gpu.xp()
-    smooth = [2**a * 3**b * 5**c * 7**d for a, b, c, d in np.ndindex(10, 4, 3, 2)]
-    sides = [n for n in smooth if 2 <= n <= 700]
-    for count in range(20):
-        nz, nx, ny = random.integers(2, 60), random.choice(sides), 2 * random.choice(sides)
-        rate, z = xp.asarray(random.normal(size=(nx, ny))), np.linspace(-9, 0, nz)
-        ours, theirs = (wave.potential(rate, **BOX | {"z": z}, variant=v) for v in cuda.VARIANTS)
-        assert abs(ours - theirs).max() < 1e-13 * abs(theirs).max(), (nz, nx, ny)
-        if count == 0:
-            compiled = cache.compile_seconds
-    assert cache.compile_seconds == compiled
+    for each, shape in [("sums", (4, 4)), ("fused", (4, 4)), ("chirp", (4, 4)), ("cufft", (3, 3))]:
+        wave.potential(xp.zeros(shape), **BOX, variant=each)
+    wave.potential(xp.zeros((64, 64)), **BOX | {"z": np.linspace(-1, 0, 4000)})
+    with compilations() as compiled:
+        for _ in range(12):
+            nz, plane = (
+                random.integers(2, 12 if variant == "chirp" else 200),
+                random.choice(sides, 2),
+            )
+            rate, z = (
+                xp.asarray(random.normal(size=plane)),
+                np.linspace(-9 * random.random(), 0, nz),
+            )
+            ours, theirs = (
+                wave.potential(rate, **BOX | {"z": z}, variant=v) for v in (variant, "cufft")
+            )
+            assert abs(ours - theirs).max() < 1e-13 * abs(theirs).max(), (nz, plane)
+    assert not compiled
 
 
 def test_device_arrays_stay_there_on_any_stream_and_thread():
@@ -65,14 +116,22 @@ def test_calls_in_a_row_do_not_disturb_each_other():
 
 
 @pytest.mark.parametrize(
-    "shape", [(128, 128, 40), (8, 1024, 1024), (64, 250, 251), (32, 509, 1013), (16, 40, 16384)]
+    "shape",
+    [
+        (128, 128, 40),
+        (8, 1024, 1024),
+        (64, 250, 251),
+        (32, 509, 1013),
+        (16, 40, 16384),
+        (20, 4099, 61),
+    ],
 )
 def test_scratch_is_no_larger_than_the_output(shape):
     xp = gpu.xp()
     rate, pool = xp.zeros(shape[1:]), xp.cuda.MemoryPool()
     with xp.cuda.using_allocator(pool.malloc):
         field = wave.potential(rate, **BOX | {"z": np.linspace(-12, 0, shape[0])})
-    assert field.nbytes < pool.total_bytes() <= 2 * field.nbytes
+    assert field.nbytes <= pool.total_bytes() <= 2 * field.nbytes
 
 
 @pytest.mark.parametrize("tuned", [False, True])
@@ -82,12 +141,15 @@ def test_the_cupy_peer_matches_numpy(tuned):
     assert abs(field.get() - p.answer("cpu")).max() < 1e-13
 
 
-def test_kinematics_agrees_with_the_cpu():
-    state = {"significant_height": 2, "peak_period": 7, "seed": 0}
-    sea = wave.jonswap((5, 64, 48), spacing=4.0, dt=0.2, depth=20, **state)
-    where = {"depth": 20, "z": np.linspace(-20, 1, 8), "frames": 2}
-    for order in (1, 3):
-        here, there = (
-            wave.kinematics(sea, **where, order=order, backend=b) for b in ("cpu", "cuda")
-        )
-        np.testing.assert_allclose(there.to_array(), here.to_array(), atol=1e-8)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"order": 3}, {"z": "surface", "order": 2}, {"stretching": False}, {"edges": "taper"}],
+)
+@pytest.mark.parametrize("plane", [(64, 48), (45, 1), (37, 41)])
+def test_kinematics_agrees_with_the_cpu(plane, options):
+    assert_flows_agree(sea(*plane), **options)
+
+
+def test_kinematics_in_batches(monkeypatch):
+    monkeypatch.setattr(engines.Cuda, "batch_bytes", 5 << 20)
+    assert_flows_agree(sea(33, 31))

@@ -3,7 +3,8 @@ import pytest
 import xarray as xr
 
 from study import wave
-from study.wave import experiment, reference, steady, surfaces
+from study.bench.draws import Way
+from study.wave import engines, experiment, reference, steady, surfaces, untuned
 
 GRID = {"spacing": (2.0, 3.0), "dt": 0.1, "depth": 8.0}
 WHERE = {"depth": 8.0, "z": [-8.0, -3.0, -0.5, 0.11]}
@@ -111,6 +112,35 @@ def test_a_steep_wave_may_run_obliquely():
     flow = wave.kinematics(surface, depth=np.pi, z="surface", order=8, frames=4).isel(t=0)
     forward = exact.flow(along, heights[4])[1]
     np.testing.assert_allclose([flow.u, flow.v], turn[:, None, None] * forward, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"depth": np.inf}, {"order": 4}, {"order": 3, "cutoff": 5.0}]
+)
+def test_the_whole_array_peer_gives_the_same_flow(options):
+    job = untuned.flow_draw(
+        "tiny", (9, 20, 24, 21), Way("cpu", "NumPy", "float64"), 0, **options
+    ).build()
+    flow = job.ours.prepare(job.case).run()
+    assert untuned.flow_error(flow, job.case.answer) < untuned.FLOW_TOLERANCE
+    assert (
+        untuned.flow_error(flow.assign(w=flow.w * 1.00001), job.case.answer)
+        > untuned.FLOW_TOLERANCE
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"order": 3}, {"edges": "taper"}])
+def test_batches_and_threads_change_nothing(options, monkeypatch):
+    together = wave.kinematics(SURFACE, **WHERE, **options, backend="cpu")
+    monkeypatch.setattr(engines.Cpu, "batch_bytes", 1 << 20)
+    apart = wave.kinematics(SURFACE, **WHERE, **options, backend="cpu", variant="serial")
+    xr.testing.assert_allclose(apart, together, atol=1e-9)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_level_on_the_bed_or_in_the_air_alone(order):
+    bed, air = (wave.kinematics(SURFACE, depth=8, z=z, order=order) for z in (-8, 5))
+    assert abs(bed.w).max() < 1e-12 and bed.u.notnull().all() and air.u.isnull().all()
 
 
 def test_an_expansion_that_diverges_is_masked():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import compilations
 
 from study import gpu, wave
 from study.wave import experiment, peers, reference
@@ -37,6 +38,10 @@ def test_airy_waves(waves, standing, depth):
         (9, 190, 360),
         (40, 128, 75),
         (2, 1, 2),
+        (7, 30, 263),
+        (150, 270, 11),
+        (900, 23, 31),
+        (3, 130, 512),
     ],
 )
 def test_any_shape_on_the_cpu(matches_reference, shape, variant, dtype):
@@ -47,6 +52,39 @@ def test_any_shape_on_the_cpu(matches_reference, shape, variant, dtype):
 @pytest.mark.parametrize("depth", [1e4, np.inf])
 def test_deep_water_never_overflows(matches_reference, depth, dtype):
     matches_reference((64, 16, 12), dtype, z=np.linspace(0, -1e4, 64), depth=depth)
+
+
+@pytest.mark.parametrize(
+    "z", [np.full(300, -5.0), np.r_[np.full(300, -5 - 1e-7), -5 + 1e-12], np.linspace(0.3, -5, 300)]
+)
+def test_many_levels_may_crowd_on_the_bed_or_rise_above_zero(matches_reference, z):
+    matches_reference((len(z), 60, 70), z=z, backend="auto")
+
+
+def test_levels_that_are_changed_in_place_are_seen():
+    z = np.linspace(-10, 0, 200)
+    before = wave.potential(NOISE, **BOX | {"z": z})
+    z[100] = 0
+    after = wave.potential(NOISE, **BOX | {"z": z})
+    np.testing.assert_allclose(after[100], before[-1], rtol=0, atol=1e-13)
+    with pytest.raises(ValueError, match="below the bed"):
+        wave.potential(NOISE, **BOX | {"z": z, "depth": 9.0})
+
+
+def test_new_sizes_and_constants_compile_nothing_on_the_cpu():
+    def solve(more):
+        for nz, nx, ny in [(2, 5, 6), (4, 300, 280), (4, 30, 263), (400, 64, 64)]:
+            box = {"spacing": 1 + more, "depth": 9.0 + more, "z": np.linspace(-9, 0, nz + more)}
+            wave.potential(np.zeros((nx + more, ny + 3 * more)), **box, backend="cpu")
+        surface = wave.plain_wave(
+            (5 + more, 16 + more, 8), spacing=2, dt=0.1, depth=8, amplitude=0.1
+        )
+        wave.kinematics(surface, depth=8 + more, z=[-1] * (1 + more), order=1 + more, backend="cpu")
+
+    solve(0)
+    with compilations() as compiled:
+        solve(2)
+    assert not compiled
 
 
 def test_a_cutoff_allows_levels_above_zero():

@@ -16,8 +16,8 @@ from study import gpu
 from study.gpu import fft
 from study.gpu.jit import Kernel
 from study.gpu.memory import load2, load4
-from study.wave.kernels.prepare import mix, split
-from study.wave.model import profile, terms
+from study.wave.kernels.inspection import split
+from study.wave.model import mix, profile, terms
 
 RADICES = (2, 3, 4, 5, 6, 7, 8, 10, 16, 20)
 MOST_TWIDDLED = 16  # a larger butterfly has no registers left for twiddles, so it must come first
