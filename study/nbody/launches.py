@@ -2,29 +2,30 @@
 
 import math
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from study import gpu
 from study.gpu import Device, blocks_for
-from study.gpu.arrays import Array
-from study.gpu.mapped import Mapped
-from study.gpu.prepared import Prepared, Slot
-from study.gpu.transfer import finish
+from study.gpu.prepared import Count, Prepared, Slot
 from study.gpu.warp import WARP
 from study.nbody import model
-from study.nbody.kernels import bands, direct, pairs
+from study.nbody.kernels import bands, bodies, direct, energy, leapfrog, pairs, survey
 from study.nbody.kernels.bands import Band, row_start
 from study.nbody.kernels.bodies import Form
 
-HELD = {"pairs": 4, "blocked": 4, "split": 1}  # targets that a warp of the direct kernel holds
+VARIANTS = ("pairs", "blocked", "split")
+HELD = {"blocked": 4, "split": 1}  # targets that a warp of the direct kernel holds
 MOST_ROWS, MOST_REACTIONS = 64, 1 << 24  # in a band; the second bounds a launch's duration too
 MOST_BODIES = 1 << 28  # so that indices fit in 32 bits
+MOST_BLOCKS = 4096  # of an energy, since the host adds up a part from each
 SCHEDULERS = 4  # in a multiprocessor
-PAIRS_SECONDS = 25e-6  # a shorter job does not repay the two further launches of "pairs"
-WAIT_FROM = 50_000  # bodies from which asking the card a question is a small part of the job
+THREADS = 256  # in a block, where a thread takes one value
+PAIRS_SECONDS = 14e-6  # a shorter job does not repay the further launch of "pairs"
+CHUNK_TURNS = 0.6  # what starting and ending a chunk costs, in turns of its loop
 LIMITS = {np.float32: 2.0**22, np.float64: 2.0**150}  # coordinates for which m/r³ cannot underflow
+FAULT, PARTS = Slot(1, np.dtype(np.int32)), Slot(8 * MOST_BLOCKS, np.dtype(np.float64))
 
 
 class Plan(NamedTuple):
@@ -34,20 +35,28 @@ class Plan(NamedTuple):
     size: int  # of the partial sums
 
 
-def plan(n: int, held: int, multiprocessors: int) -> Plan:
-    """Bands of rows, each shared equally among as many warps as the card runs at once."""
-    tile, launches, size = held * WARP, [], 0
-    rows, step = blocks_for(n, tile) - 1, max(2, min(MOST_ROWS, MOST_REACTIONS // n))
-    for first in range(0, rows, step):
-        longest = blocks_for(n, WARP) - (first + 1) * held
-        band = Band(n, held, first, min(step, rows - first), longest, 0, 0)
-        chunks = row_start(band.rows, band)
-        share = blocks_for(chunks, multiprocessors * pairs.RESIDENT_WARPS)
-        warps = blocks_for(chunks, share)
-        band = band._replace(share=share, reactions=3 * tile * (warps + band.rows))
-        launches.append((band, warps))
-        size = max(size, band.reactions + 3 * WARP * longest * band.rows)
-    return Plan(tuple(launches), size)
+def _band(n: int, first: int, rows: int, tile: int, width: int, resident: int) -> tuple[Band, int]:
+    """The band that is shared equally among the resident warps, and how many of them it takes."""
+    longest = blocks_for(n - first, width)
+    band = Band(
+        n, first, rows, width, longest, tile // width, 0, 0, WARP * blocks_for(n - first, WARP)
+    )
+    chunks = row_start(rows, band)
+    share = blocks_for(chunks, resident)
+    warps = blocks_for(chunks, share)
+    return band._replace(share=share, reactions=3 * tile * (warps + rows)), warps
+
+
+def plan(n: int, tile: int, resident: int) -> Plan:
+    """Bands of rows, each with the width of chunk that lets its busiest warp finish soonest."""
+    launches, step = [], max(2, min(MOST_ROWS, MOST_REACTIONS // n))
+    for first in range(0, n, step * tile):
+        rows = min(step, blocks_for(n - first, tile))
+        options = [_band(n, first, rows, tile, width, resident) for width in (32, 16, 8, 4)]
+        launches.append(
+            min(options, key=lambda each: each[0].share * (each[0].width + CHUNK_TURNS))
+        )
+    return Plan(tuple(launches), max(b.reactions + 3 * b.pitch * b.rows for b, _ in launches))
 
 
 def default_variant(n: int, itemsize: int, device: Device) -> str:
@@ -58,12 +67,10 @@ def default_variant(n: int, itemsize: int, device: Device) -> str:
     return "blocked" if n >= 3 * SCHEDULERS * device.multiprocessors else "split"
 
 
-def require_room(n: int, itemsize: int, device: Device) -> None:
+def require_room(n: int, itemsize: int) -> None:
     if n > MOST_BODIES:
         raise ValueError(f"positions holds {n:,} bodies; the GPU takes {MOST_BODIES:,} at most")
-    needed = 3 * min(MOST_ROWS * n, MOST_REACTIONS) * itemsize + 128 * n
-    if needed > device.memory // 256:  # asking can take as long as 10⁹ interactions
-        gpu.require_memory(needed, "cuda")
+    gpu.require_memory(3 * min(MOST_ROWS * n, MOST_REACTIONS) * itemsize + 128 * n, "cuda")
 
 
 def direct_shape(n: int, held: int) -> tuple[int, int]:
@@ -71,72 +78,109 @@ def direct_shape(n: int, held: int) -> tuple[int, int]:
 
 
 class Setting(NamedTuple):
-    """All that the launches depend on, apart from the card."""
+    """All that the launches depend on."""
 
+    card: Any  # tells GPUs apart, and the limits that are put on them
     n: int
     form: Form
     variant: str | None
     softening: float
     G: float
-    units: model.Units | None = None  # None to try the caller's, with a fault if they will not do
-    origin: tuple[float, ...] = ()  # of coordinates in two parts
+    mass: float  # of a body whose weight is 1
+    length: float | None = None  # None tries the caller's units, with a fault if they will not do
+    running: bool = False  # whether results are part of a state, and so have the positions' type
 
 
 class Launches:
     """The forces of any system in one setting. It holds no device memory."""
 
-    def __init__(self, setting: Setting, device: Device):
-        self.n, self.form, self.device = setting.n, setting.form, device
-        real, units = self.form.real, setting.units or model.Units()
-        self.stored = np.dtype(np.float64 if self.form.two_part else real)
-        self.variant = setting.variant or default_variant(self.n, real(0).itemsize, device)
-        self.limit = math.inf if setting.units else LIMITS[real]
-        self.gain, self.potential_gain = units.gains(setting.G)
-        eps2, scale = real((setting.softening * units.length) ** 2), self.stored.type(units.length)
-        self.frame = (eps2, scale, *setting.origin)
-        self.span, self.plan = self.n, Plan((), 0)
-        if self.variant == "pairs":
-            held = pairs.held_by(self.form)
-            self.span, self.plan = WARP * held, plan(self.n, held, device.multiprocessors)
+    def __init__(self, setting: Setting):
+        self.n, self.form, self.device = setting.n, setting.form, gpu.current_device()
+        n, real, length = self.n, np.dtype(self.form.real), setting.length or 1.0
+        stored = np.dtype(np.float64) if self.form.two_part else real
+        self.variant = setting.variant or default_variant(n, real.itemsize, self.device)
+        self.limit, self.mass = math.inf if setting.length else LIMITS[real.type], setting.mass
+        self.gain, self.potential_gain = model.gains(setting.G, setting.mass, length)
+        self.frame = real.type((setting.softening * length) ** 2), stored.type(length)
+        self.vectors, self.weights = Slot(3 * n, stored), Slot(n * self.form.weighted, stored)
+        self.results = Slot(3 * n, stored if setting.running else real), FAULT
+        self.paired = self.variant == "pairs"
 
     @cached_property
-    def _bound(self) -> tuple[Prepared, list[tuple[Prepared, Prepared]]]:
-        real, held = np.dtype(self.form.real), HELD[self.variant]
-        vectors, sums = Slot(3 * self.n, self.stored), Slot(self.plan.size, real)
-        bodies = vectors, Slot(self.n * self.form.weighted, real)
-        results = vectors, Slot(1, np.dtype(np.int32))
-        # The pairs kernel leaves out the pairs within a tile, so the direct kernel takes those.
-        args = (*bodies, *results, self.frame, np.uint32(self.span), self.limit, self.gain)
-        within = Prepared(direct.direct(self.form, held), *direct_shape(self.n, held), *args)
-        across = []
-        for band, warps in self.plan.launches:
-            blocks = blocks_for(3 * (self.n - band.first * self.span), bands.THREADS)
-            meet = Prepared(pairs.pairs(self.form), warps, WARP, *bodies, sums, self.frame, band)
-            gather = Prepared(bands.gather, blocks, bands.THREADS, sums, *results, band, self.gain)
-            across.append((meet, gather))
-        return within, across
+    def direct(self) -> Prepared:
+        """``(x, weights, out, fault)``."""
+        held = HELD[self.variant]
+        args = (self.vectors, self.weights, *self.results, self.frame, self.limit, self.gain)
+        return Prepared(direct.direct(self.form, held), *direct_shape(self.n, held), *args)
 
-    def pull(self, x: Array, weights: Array, out: Array, fault: Mapped) -> None:
-        """Queue the accelerations, which have the positions' type."""
-        within, across = self._bound
-        within(x, weights, out, fault.device)
-        if not across:
-            return
-        sums = gpu.xp().empty(self.plan.size, self.form.real)
-        if self.n >= WAIT_FROM and self.limit < math.inf and is_set(fault):
-            return
-        for meet, gather in across:
-            meet(x, weights, sums)
-            gather(sums, out, fault.device)
+    @cached_property
+    def pairs(self) -> tuple[int, list[tuple[Prepared, Prepared]]]:
+        """The bytes of partial sums and, for each band, its two launches.
+
+        They are ``meet(x, weights, sums)`` and ``gather(x, weights, sums, out, fault)``.
+        """
+        form, real, held, found = self.form, np.dtype(self.form.real), pairs.held_by(self.form), []
+        planned, size = plan(
+            self.n, held * WARP, pairs.RESIDENT_WARPS * self.device.multiprocessors
+        )
+        slots = self.vectors, self.weights, Slot(size, real)
+        for band, warps in planned:
+            meet = Prepared(pairs.pairs(form, held), warps, WARP, *slots, self.frame, band)
+            shape = band.pitch // WARP, (WARP, bands.WARPS)
+            args = (*slots, *self.results, self.frame, band, self.limit, self.gain)
+            found.append((meet, Prepared(bands.gather(form, held), *shape, *args)))
+        return size * real.itemsize, found
+
+    @cached_property
+    def energy(self) -> tuple[Prepared, int]:
+        """``(x, weights, v, parts, fault, first part)``, and how many parts it fills."""
+        rows, resident = (
+            blocks_for(self.n, WARP),
+            direct.RESIDENT_BLOCKS * self.device.multiprocessors,
+        )
+        slices = min(blocks_for(2 * resident, rows), blocks_for(self.n, 4 * direct.THREADS))
+        blocks = min(MOST_BLOCKS, rows * slices)
+        slots = (self.vectors, self.weights, self.vectors, PARTS, FAULT, Count)
+        args = (*slots, slices, self.frame, self.limit, self.potential_gain)
+        return Prepared(energy.energy(self.form), blocks, direct.THREADS, *args), blocks
+
+
+launches_for = lru_cache(64)(Launches)  # a call is often repeated with new positions
 
 
 @lru_cache(64)
-def launches_for(setting: Setting, device: Device, index: int) -> Launches:
-    """A call is often repeated with new positions. ``index`` tells two equal cards apart."""
-    return Launches(setting, device)
+def surveying(card: Any, n: int, stored: Any, masses: Any) -> tuple[Prepared, int]:
+    """``(x, masses, parts)``, and how many rows it fills. ``masses`` is their type, or None."""
+    warps = min(MOST_BLOCKS // survey.COLUMNS, blocks_for(n, 4 * WARP))
+    slots = Slot(3 * n, stored), Slot(0, stored) if masses is None else Slot(n, masses), PARTS
+    return Prepared(survey.survey, warps, WARP, *slots), warps
 
 
-def is_set(fault: Mapped) -> bool:
-    """Whether any kernel so far has found a fault. This waits for the GPU."""
-    finish()
-    return bool(fault.host[0])
+@lru_cache(64)
+def converting(card: Any, size: int, given: Any, out: Any, factor: float, shift: Any) -> Prepared:
+    """``(given, out, fault)``, for arrays of these two types."""
+    args = Slot(size, given), Slot(size, out), FAULT, factor, shift
+    return Prepared(bodies.convert, blocks_for(size, THREADS), THREADS, *args)
+
+
+@lru_cache(64)
+def turning(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepared:
+    """``(state, frames, row, closes, opens)``, for frames with this many rows."""
+    size, stored = launches.vectors
+    args = Slot(3 * size, stored), Slot(2 * rows * size, stored), Count, Count, Count
+    return Prepared(leapfrog.turn, blocks_for(size, THREADS), THREADS, *args, half_dt, origin)
+
+
+@lru_cache(64)
+def staying(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepared | None:
+    """``(state, frames, weights, fault, steps, due, every, row)``, if all its warps fit at once."""
+    device, (size, stored) = launches.device, launches.vectors
+    if launches.paired or not device.cooperative:
+        return None
+    held = HELD[launches.variant]
+    blocks, threads = direct_shape(launches.n, held)
+    if blocks > direct.RESIDENT_BLOCKS * device.multiprocessors:
+        return None
+    slots = Slot(3 * size, stored), Slot(2 * rows * size, stored), launches.weights, FAULT
+    args = (*slots, *[Count] * 4, launches.frame, launches.gain, half_dt, origin)
+    return Prepared(leapfrog.resident(launches.form, held), blocks, threads, *args)

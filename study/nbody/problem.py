@@ -1,14 +1,19 @@
 """A system of bodies as the back ends take it: checked, and explained if it fails."""
 
-from typing import Any, NamedTuple, NoReturn
+import math
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
 from study import checks, gpu
 from study.gpu.arrays import Array
 
+FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 
-class Problem(NamedTuple):
+
+@dataclass(slots=True)
+class Problem:
     positions: Array  # (N, 3), float32 or float64, still where the caller had them
     masses: Array | None  # None if all have the mass ``common``
     common: float
@@ -16,50 +21,66 @@ class Problem(NamedTuple):
     G: float
     real: Any  # the type of the arithmetic
 
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return (self.positions,) if self.masses is None else (self.positions, self.masses)
 
-def vectors(name: str, value: Any) -> Array:
-    """An array of shape (N, 3). Half precision becomes float32, and integers float64."""
+
+def _floats(name: str, value: Any) -> Array:
+    """Half precision becomes float32, and integers float64."""
+    if type(value).__name__ == "ndarray" and value.dtype in FLOATS:  # NumPy's own, or CuPy's
+        return value
     array = checks.array(name, value, kinds="iuf")
-    if array.shape == (0,):
-        array = array.reshape(0, 3)
-    if array.ndim != 2 or array.shape[1] != 3:
-        raise ValueError(f"{name} must have shape (N, 3), not {array.shape}")
-    return _floats(array)
-
-
-def _floats(array: Array) -> Array:
     narrow = array.dtype.kind == "f" and array.itemsize <= 4
     return array.astype(np.float32 if narrow else np.float64, copy=False)
 
 
+def _vectors(name: str, value: Any) -> Array:
+    array = _floats(name, value)
+    if array.shape[1:] == (3,):
+        return array
+    if array.shape != (0,):
+        raise ValueError(f"{name} must have shape (N, 3), not {array.shape}")
+    return array.reshape(0, 3)
+
+
 def pose(positions: Any, masses: Any, softening: Any, G: Any, dtype: Any) -> Problem:
     """Check shapes, types and scalars. A back end checks the arrays' values as it reads them."""
-    x, common = vectors("positions", positions), 1.0
-    real = (x.dtype if dtype is None else checks.float_dtype(dtype)).type
-    if real is np.float64:
+    x, common = _vectors("positions", positions), 1.0
+    if dtype is None:
+        real = x.dtype.type
+    elif (real := checks.float_dtype(dtype).type) is np.float64:
         x = x.astype(real, copy=False)
     if masses is not None:
-        masses = _floats(checks.array("masses", masses, kinds="iuf"))
+        masses = _floats("masses", masses)
         if masses.ndim == 0:
             masses, common = None, checks.real("masses", float(masses), least=0)
         elif masses.shape != (len(x),):
             raise ValueError(f"masses must have shape ({len(x)},), not {masses.shape}")
-    softening = checks.real("softening", softening, least=0)
-    return Problem(x, masses, common, softening, checks.real("G", G), real)
+    if not (
+        type(softening) is type(G) is float and softening >= 0 and math.isfinite(softening + G)
+    ):
+        softening, G = checks.real("softening", softening, least=0), checks.real("G", G)
+    return Problem(x, masses, common, softening, G, real)
 
 
-def check_values(p: Problem) -> None:
+def velocities_for(p: Problem, velocities: Any) -> Array:
+    v = _vectors("velocities", velocities)
+    if v.shape != p.positions.shape:
+        raise ValueError(f"velocities must have shape {p.positions.shape}, not {v.shape}")
+    return v
+
+
+def explain_fault(p: Problem, velocities: Array | None = None) -> NoReturn:
+    """Say why a back end could not give a finite result."""
     checks.finite("positions", p.positions)
+    if velocities is not None:
+        checks.finite("velocities", velocities)
     if p.masses is not None:
         checks.finite("masses", p.masses)
         if (p.masses < 0).any():
             body = int(p.masses.argmin())
             raise ValueError(f"masses must not be negative; body {body} has {p.masses[body]}")
-
-
-def explain_fault(p: Problem) -> NoReturn:
-    """Say why a back end could not give finite forces."""
-    check_values(p)
     x = gpu.to_host(p.positions)
     order = np.lexsort(x.T)
     same = np.flatnonzero((x[order[1:]] == x[order[:-1]]).all(axis=1))

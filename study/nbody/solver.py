@@ -7,12 +7,14 @@ import numpy as np
 
 from study import checks, gpu
 from study.gpu.arrays import Array
+from study.gpu.routes import Routes
 from study.nbody import cpu, cuda
-from study.nbody.problem import Problem, explain_fault, pose, vectors
+from study.nbody.album import Album
+from study.nbody.problem import pose, velocities_for
 from study.progress import pieces
 
-Gravity = cpu.Gravity | cuda.Gravity
-FLOAT32_MAX = float(np.finfo(np.float32).max)
+NEVER = 1 << 62  # steps
+_routes = Routes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +52,22 @@ def accelerations(
             float64 positions still keep their digits until they have been subtracted.
         variant: "pairs", "blocked" or "split" on a GPU; "pairs" on the CPU.
     """
+    if backend != "cpu":  # on a GPU, checks and planning would take longer than a small job
+        single = masses is None or type(masses) is float
+        arrays = (positions,) if single else (positions, masses)
+        options = backend, masses if single else (), softening, G, dtype, variant
+        if route := _routes.find(arrays, *options):
+            return route(arrays)
     p = pose(positions, masses, softening, G, dtype)
     engine = _engine(backend, variant)
     if not len(p.positions):
         return gpu.namespace(p.positions).zeros((0, 3), p.real)
-    result = cuda.in_given_units(p, variant) if engine is cuda else None
-    if result is None:
-        gravity = engine.Gravity(p, variant)
-        result = gravity.accelerations(gravity.x)
-        if gravity.faulty() or (result.dtype != p.real and abs(result).max() > FLOAT32_MAX):
-            explain_fault(p)
-        result = result.astype(p.real, copy=False)
-    return gpu.like(result, p.positions)
+    if engine is cpu:
+        return cpu.accelerations(p)
+    route = cuda.route(p, variant)
+    if p.positions is positions and (single or p.masses is masses):
+        _routes.keep(route, arrays, *options)
+    return route(p.arrays)
 
 
 def energy(
@@ -76,14 +82,8 @@ def energy(
 ) -> float:
     """Kinetic plus potential energy. The arguments are those of ``accelerations``."""
     p = pose(positions, masses, softening, G, dtype)
-    v, engine = _velocities(velocities, p), _engine(backend, None)
-    if not len(v):
-        return 0.0
-    gravity = engine.Gravity(p)
-    total = _energy(gravity, p, gravity.x, gpu.like(v, gravity.x))
-    if gravity.faulty():
-        explain_fault(p)
-    return total
+    v, engine = velocities_for(p, velocities), _engine(backend, None)
+    return engine.energy(p, v) if len(v) else 0.0
 
 
 def simulate(
@@ -111,89 +111,68 @@ def simulate(
         progress: whether a run of over a second shows a bar.
     """
     p = pose(positions, masses, softening, G, dtype)
-    given, engine = _velocities(velocities, p), _engine(backend, variant)
+    given, engine = velocities_for(p, velocities), _engine(backend, variant)
     dt, steps = checks.real("dt", dt), checks.integer("steps", steps, 0)
     home, side = p.positions, "cuda" if gpu.is_device_array(p.positions) else "cpu"
-    pictured = _moments("snapshot_every", snapshot_every, steps, 2 * home.nbytes, side)
-    audited = _moments("energy_every", energy_every, steps, 8, "cpu")
-    frames = gpu.namespace(home).empty((2, len(pictured), *home.shape), home.dtype)
-    energies = np.zeros(len(audited))
+    every, pictured = _moments("snapshot_every", snapshot_every, steps, 2 * home.nbytes, side)
+    audit, audited = _moments("energy_every", energy_every, steps, 8, "cpu")
+    album, end = Album(len(pictured), home, engine.namespace()), Album(1, home, engine.namespace())
+    energies: list[float] = []
 
-    def result(x: Array, v: Array) -> Result:
-        kept = (frames[0], frames[1], dt * pictured, energies, dt * audited)
-        return Result(gpu.like(x, home), gpu.like(v, home), steps, dt * steps, *kept)
-
-    if not len(home):
-        return result(home.copy(), home.copy())
-    origin = _exact_origin(home)
-    gravity = engine.Gravity(p._replace(positions=home - origin), variant)
-    x, origin = gravity.x, gpu.like(origin, gravity.x)
-    v = gpu.like(given, x).astype(x.dtype, order="C")
-    a = gravity.accelerations(x)
-    if gravity.faulty():
-        explain_fault(p)
-
-    events, now, seen = np.union1d(pictured, audited), 0, 0
-    for count in pieces(steps, gravity.quantum, show=progress) if steps else [0]:
-        stop = now + count
-        while seen < len(events) and (step := int(events[seen])) <= stop:
-            gravity.advance(x, v, a, dt, step - now)
-            now, seen = step, seen + 1
-            if (k := _place(step, pictured)) is not None:
-                frames[0, k], frames[1, k] = gpu.like(x + origin, home), gpu.like(v, home)
-            if (k := _place(step, audited)) is not None:
-                energies[k] = _energy(gravity, p, x, v)
-        gravity.advance(x, v, a, dt, stop - now)
-        now = stop
-        if gravity.faulty():
+    def refuse_faults(now: int) -> None:
+        if run.faulty():
+            # This raises if the bodies were at fault from the start.
+            cpu.accelerations(p) if engine is cpu else cuda.route(p, variant)(p.arrays)
+            checks.finite("velocities", given)
             raise ValueError(
-                f"bodies collided, or left the range of {x.dtype}, by step {now}: "
+                f"bodies collided, or left the range of {home.dtype}, by step {now}: "
                 "try more softening or a smaller dt"
             )
-    return result(x + origin, v)
+
+    def observe(now: int) -> None:
+        if len(audited) and (now % audit == 0 or now == steps):
+            run.audit()
+        if len(pictured) and (now == 0 or (now == steps and now % every)):
+            run.show(*album.rows(1))
+        if now == steps:
+            run.show(*end.rows(1))
+
+    if len(home):
+        run, now = engine.Leapfrog(p, given, dt, variant), 0
+        observe(0)
+        for count in pieces(steps, run.quantum, show=progress) if steps else [0]:
+            stop = now + count
+            while now < stop:
+                until = min(stop, now - now % audit + audit, now + every * album.room)
+                frames = album.rows(until // every - now // every)
+                run.advance(until - now, every - now % every, every, *frames)
+                observe(now := until)
+            refuse_faults(now)
+        energies = run.energies()
+    state, frames = end.close(), album.close()
+    kept = (
+        frames[0],
+        frames[1],
+        dt * pictured,
+        np.array(energies or [0.0] * len(audited)),
+        dt * audited,
+    )
+    return Result(state[0, 0], state[1, 0], steps, dt * steps, *kept)
 
 
 def _engine(backend: str, variant: str | None) -> Any:
-    backend = gpu.choose_backend(backend)
+    backend = backend if backend == "cpu" else gpu.choose_backend(backend)
     engine = cuda if backend == "cuda" else cpu
     if variant is not None:
         checks.choice(f"variant on backend {backend!r}", variant, engine.VARIANTS)
     return engine
 
 
-def _velocities(velocities: Any, p: Problem) -> Array:
-    v = vectors("velocities", velocities)
-    if v.shape != p.positions.shape:
-        raise ValueError(f"velocities must have shape {p.positions.shape}, not {v.shape}")
-    checks.finite("velocities", v)
-    return v
-
-
-def _moments(name: str, every: int | None, steps: int, size: int, side: str) -> np.ndarray:
-    """The steps at which to keep something of this many bytes."""
+def _moments(name: str, every: int | None, steps: int, size: int, side: str) -> tuple[int, Any]:
+    """How often to keep something of this many bytes, and at which steps."""
     if every is None:
-        return np.zeros(0, int)
-    every = checks.integer(name, every, 1)
-    gpu.require_memory((gpu.blocks_for(steps, every) + 1) * (size + 32), side)
-    return np.append(np.arange(0, steps, every), steps)
-
-
-def _place(step: int, moments: np.ndarray) -> int | None:
-    k = int(np.searchsorted(moments, step))
-    return k if k < len(moments) and moments[k] == step else None
-
-
-def _exact_origin(x: Array) -> Array:
-    """A point near a system that lies far from zero, where a short drift would be rounded away.
-
-    Subtracting numbers within a factor of two of each other rounds nothing.
-    """
-    with np.errstate(all="ignore"):  # the back end reports values that are not finite
-        remote = abs(x - x[0]).max(axis=0) < abs(x[0]) / 4
-    return gpu.namespace(x).where(remote, x[0], 0)
-
-
-def _energy(gravity: Gravity, p: Problem, x: Array, v: Array) -> float:
-    masses = p.common if p.masses is None else gpu.like(p.masses, x)
-    per_mass = (v.astype(np.float64) ** 2).sum(axis=1) / 2 + gravity.potentials(x)
-    return float((masses * per_mass).sum())
+        return NEVER, np.zeros(0, int)
+    every = min(checks.integer(name, every, 1), steps + 1)
+    count = gpu.blocks_for(steps, every) + 1
+    gpu.require_memory(count * (size + 32), side)
+    return every, np.minimum(every * np.arange(count), steps)

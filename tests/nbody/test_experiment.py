@@ -13,14 +13,22 @@ from study.nbody.kernels.bands import row_start
 @pytest.mark.parametrize("n", [2, 640, 641, 16_384, 131_073, 3_000_017])
 @pytest.mark.parametrize("held", [9, 20])
 def test_bands_cover_the_triangle_in_linear_memory(n, held):
-    planned, size = launches.plan(n, held, 132)
-    tiles, chunks = -(-n // (32 * held)), -(-n // 32)
-    rows = [band.first + row for band, _ in planned for row in range(band.rows)]
-    assert rows == list(range(tiles - 1))
-    for band, warps in planned:
-        work = sum(chunks - (band.first + row + 1) * held for row in range(band.rows))
+    tile = 32 * held
+    planned, size = launches.plan(n, tile, 1056)
+    firsts = [[band.first + row * tile for row in range(band.rows)] for band, _ in planned]
+    assert [first for rows in firsts for first in rows] == list(range(0, n, tile))
+    for (band, warps), rows in zip(planned, firsts, strict=True):
+        work = sum(-(-(n - first) // band.width) for first in rows)
         assert (warps - 1) * band.share < row_start(band.rows, band) == work <= warps * band.share
+        assert warps <= 1056
     assert size <= 3 * 64 * n + 3_000_000
+
+
+@pytest.mark.parametrize("n", [8192, 16_384, 17_001, 131_072])
+def test_the_busiest_warp_has_little_more_than_its_share(n):
+    bands = [band for band, _ in launches.plan(n, 640, 1056)[0]]
+    turns = sum(band.share * band.width for band in bands)
+    assert turns < 1.1 * n * (n + 640) / 2 / 640 / 1056
 
 
 def test_the_reference_on_a_triangle():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from study import gpu, nbody
-from study.nbody import cuda, reference, systems
+from study.nbody import album, cuda, reference, systems
 
 pytestmark = pytest.mark.gpu
 
@@ -21,7 +21,7 @@ def cloud(n, dtype="f4"):
     return rng.uniform(-1, 1, (n, 3)).astype(dtype), rng.random(n).astype(dtype)
 
 
-@pytest.mark.parametrize("n", [641, 1280, 9001, 60_013])
+@pytest.mark.parametrize("n", [33, 641, 1280, 9001, 60_013])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-6), ("f8", 1e-14)])
 def test_pairs(n, dtype, tolerance):
     x, masses = cloud(n, dtype)
@@ -44,10 +44,31 @@ def test_a_star_does_not_swamp_its_dust(star):
     assert error_against_cpu(x, masses) < 1e-5
 
 
-@pytest.mark.parametrize("variant", cuda.VARIANTS)
-def test_a_smaller_card(variant):
-    with gpu.limited(multiprocessors=5):
-        assert error_against_cpu(*cloud(17_000), variant=variant) < 1e-6
+@pytest.mark.parametrize("variant", [None, *cuda.VARIANTS])
+@pytest.mark.parametrize("cooperative", [True, False])
+@pytest.mark.parametrize("n", [300, 5003])
+def test_a_smaller_card(variant, cooperative, n):
+    x, masses = cloud(n)
+    options = {"dt": 1e-4, "steps": 3, "softening": 0.1, "snapshot_every": 2, "energy_every": 2}
+    expected = nbody.simulate(x, x, masses, dtype="f8", backend="cpu", **options)
+    nbody.accelerations(x, masses, variant=variant)  # its plan must not outlive the whole card
+    with gpu.limited(multiprocessors=5, shared_per_block=48 << 10, cooperative=cooperative):
+        assert error_against_cpu(x, masses, variant=variant) < 1e-6
+        found = nbody.simulate(x, x, masses, variant=variant, **options)
+        energy = nbody.energy(x, x, masses, softening=0.1)
+    assert np.allclose(found.snapshot_velocities, expected.snapshot_velocities, rtol=0, atol=1e-5)
+    assert [energy, *found.energies] == pytest.approx(expected.energies[[0, 0, 1, 2]], rel=1e-6)
+
+
+def test_more_snapshots_and_energies_than_the_buffers_hold(monkeypatch):
+    x, v, masses = (each.astype("f4") for each in systems.plummer(3000))
+    options = {"dt": 0.01, "steps": 100, "softening": 0.1, "snapshot_every": 3, "energy_every": 1}
+    whole = nbody.simulate(x, v, masses, **options)
+    monkeypatch.setattr(album, "BATCH_BYTES", 9 * x.nbytes)
+    assert np.array_equal(nbody.simulate(x, v, masses, **options).snapshots, whole.snapshots)
+    final = nbody.energy(whole.positions, whole.velocities, masses, softening=0.1)
+    assert whole.energies[-1] == pytest.approx(final, rel=1e-6)
+    assert abs(whole.energies / final - 1).max() < 1e-4 and len(set(whole.energies)) > 90
 
 
 def test_the_same_bits_on_every_run_from_any_thread():

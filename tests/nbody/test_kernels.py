@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from study import gpu, nbody
-from study.nbody import cuda, launches, reference
+from study.gpu.routes import Routes
+from study.nbody import cuda, launches, reference, solver
 from study.nbody.kernels import pairs
 
 # The simulator's arithmetic is NumPy's, which warns of the infinities that kernels expect.
@@ -31,30 +32,48 @@ def test_units_that_need_rescaling(error_of, length, mass):
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    """Tiles of 32 bodies in bands of two rows, so that a hundred bodies take two launches."""
-    monkeypatch.setattr(pairs, "held_by", lambda form: 1)
-    monkeypatch.setattr(pairs, "pairs", pairs.pairs.__wrapped__)
-    monkeypatch.setattr(pairs, "meeting", pairs.meeting.__wrapped__)
+    """Tiles of 64 bodies in bands of two rows, so that 131 bodies take two launches."""
+    monkeypatch.setattr(pairs, "held_by", lambda form: 2)
     monkeypatch.setattr(pairs, "RESIDENT_WARPS", 3)
     monkeypatch.setattr(launches, "MOST_ROWS", 2)
-    monkeypatch.setattr(cuda, "launches_for", launches.launches_for.__wrapped__)
+    monkeypatch.setattr(cuda, "launches_for", launches.Launches)
+    monkeypatch.setattr(solver, "_routes", Routes())
 
 
 @pytest.mark.parametrize(("stored", "real", "weighted"), FORMS)
 def test_pairs_across_rows_warps_and_bands(small_tiles, error_of, stored, real, weighted):
     with gpu.limited(multiprocessors=1):
-        error = error_of(*bodies(99, stored, weighted), dtype=real, backend="cuda", variant="pairs")
+        error = error_of(
+            *bodies(131, stored, weighted), dtype=real, backend="cuda", variant="pairs"
+        )
     assert error < (1e-14 if real == "f8" else 1e-6)
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(1, "f8"), (1e20, "f4")])
+def test_energy_over_two_rows(length, dtype):
+    x, masses = bodies(37, dtype, True)
+    x, v, masses = length * x, x[::-1] / length**0.5 / 1e6, masses.astype(dtype)
+    found = nbody.energy(x, v, masses, G=2.0, backend="cuda")
+    expected = reference.energy(x, v, masses, G=2.0)
+    assert found == pytest.approx(expected, rel=1e-12 if dtype == "f8" else 1e-6, abs=0)
+
+
+def test_a_repeated_call_sees_its_own_values(error_of):
+    x, masses = bodies(3, "f8", True)
+    for each in (x, 1e200**0.25 * x, x[::-1].copy()):
+        assert error_of(each, masses, backend="cuda") < 1e-14
+    with pytest.raises(ValueError, match="negative; body 2"):
+        nbody.accelerations(x, masses * [1, 1, -1], softening=0.0, G=1.0, backend="cuda")
 
 
 @pytest.mark.parametrize("cooperative", [True, False])
 def test_leapfrog_with_snapshots_and_energy(cooperative):
     x, v = np.random.default_rng(3).normal(size=(2, 5, 3))
     gravity = {"masses": np.arange(5.0), "softening": 0.1, "G": 0.7}
-    options = {"snapshot_every": 2, "energy_every": 5, "backend": "cuda", "variant": "blocked"}
+    options = {"snapshot_every": 2, "energy_every": 3, "backend": "cuda", "variant": "blocked"}
     with gpu.limited(cooperative=cooperative):
-        result = nbody.simulate(x, v, dt=0.01, steps=5, **gravity, **options)
-    expected = reference.leapfrog(x, v, 0.01, 5, **gravity)
+        result = nbody.simulate(x, v, dt=0.01, steps=3, **gravity, **options)
+    expected = reference.leapfrog(x, v, 0.01, 3, **gravity)
     assert np.allclose((result.positions, result.velocities), expected, rtol=0, atol=1e-13)
     assert np.allclose(result.snapshots[1], reference.leapfrog(x, v, 0.01, 2, **gravity)[0])
     assert result.energies[-1] == pytest.approx(reference.energy(*expected, **gravity), rel=1e-12)

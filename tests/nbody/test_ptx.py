@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from support import compiled, notebook
 
-from study.nbody.kernels import bands, direct, leapfrog, pairs, survey
+from study.nbody.kernels import bands, bodies, direct, energy, leapfrog, pairs, survey
 from study.nbody.kernels.bodies import Form
+from study.nbody.launches import HELD
 
 pytestmark = pytest.mark.ptx
 FORMS = [
@@ -13,41 +14,43 @@ FORMS = [
     Form(np.float32, True, True),
     Form(np.float64, True, False),
 ]
-BAND, FAULT = bands.Band(*[1] * 7), np.zeros(1, np.int32)
+BAND, FAULT, PARTS = bands.Band(*[1] * 9), np.zeros(1, np.int32), np.zeros(1)
 
 
 def given(form):
     x = np.zeros(3, np.float64 if form.two_part else form.real)
-    return x, np.zeros(1, form.real), (form.real(0), x[0]) + (0.0,) * 3 * form.two_part
+    return x, np.zeros(1, form.real), (form.real(0), x[0])
 
 
 @pytest.mark.parametrize("form", [*FORMS, Form(np.float32, True, False)])
 def test_pairs_takes_one_root_a_pair_and_stays_in_registers(form):
-    pure = form.real is np.float32 and not form.two_part
-    x, weights, frame = given(form)
-    ptx = compiled(pairs.pairs(form), x, weights, weights, frame, BAND, float32=pure)
+    pure, held = form.real is np.float32 and not form.two_part, pairs.held_by(form)
+    x, sums, frame = given(form)
+    ptx = compiled(pairs.pairs(form, held), x, x, sums, frame, BAND, float32=pure)
     assert ".local" not in ptx
-    assert ptx.count("rsqrt.approx") == pairs.held_by(form)
+    assert ptx.count("rsqrt.approx") == held
 
 
-@pytest.mark.parametrize("form", FORMS[1:])
-def test_the_other_kernels_stay_in_registers(form):
-    x, weights, frame = given(form)
+@pytest.mark.parametrize(
+    ("form", "variant"), zip(FORMS, ["blocked", "split", "blocked"], strict=True)
+)
+def test_the_other_kernels_stay_in_registers(form, variant):
+    (x, out, frame), held = given(form), HELD[variant]
     for kernel, *args in [
-        (direct.direct(form, 4), x, weights, x, FAULT, frame, np.uint32(1), 1.0, 1.0),
-        (direct.potentials(form, 4), x, weights, frame, 1.0, np.zeros(1), FAULT),
-        (leapfrog.resident(form, 1), (x, x, x), x, weights, frame, 1.0, x[0], 1, FAULT),
-        (bands.gather, weights, x, FAULT, BAND, 1.0),
-        (survey.survey, x, weights, np.zeros((4, 1))),
+        (direct.direct(form, held), x, x, out, FAULT, frame, 1.0, 1.0),
+        (energy.energy(form), x, x, x, PARTS, FAULT, 0, 1, frame, 1.0, 1.0),
+        (leapfrog.resident(form, held), x, x, x, FAULT, 1, 1, 1, 1, frame, 1.0, x[0], tuple(x)),
+        (bands.gather(form, pairs.held_by(form)), x, x, out, out, FAULT, frame, BAND, 1.0, 1.0),
     ]:
         assert ".local" not in compiled(kernel, *args)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_the_updates_keep_their_precision(dtype):
+def test_the_kernels_that_take_a_value_a_thread(dtype):
     x = np.zeros(3, dtype)
-    compiled(leapfrog.before_forces, x, x, x, x[0], float32=dtype is np.float32)
-    compiled(leapfrog.after_forces, x, x, x[0], float32=dtype is np.float32)
+    compiled(leapfrog.turn, x, x, 0, 1, 1, x[0], tuple(x), float32=dtype is np.float32)
+    compiled(bodies.convert, PARTS, x, FAULT, 1.0, (0.0, 0.0, 0.0))
+    assert ".local" not in compiled(survey.survey, x, x, PARTS)
 
 
 def test_the_logs_kernels_differ_as_named():

@@ -1,11 +1,14 @@
 """The public calls, on the CPU and, where there is one, on the GPU."""
 
+from types import SimpleNamespace
+
 import numba
 import numpy as np
 import pytest
+from support import compilations
 
 from study import nbody
-from study.nbody import peers, reference, systems
+from study.nbody import album, peers, reference, systems
 
 backends = pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 PAIR = [[0.0, 0, 0], [2, 0, 0]]
@@ -17,7 +20,7 @@ def cloud(n, dtype=np.float64):
 
 
 @backends
-@pytest.mark.parametrize("n", [2, 3, 33, 512, 513, 1300])
+@pytest.mark.parametrize("n", [2, 3, 33, 513, 769, 1700])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-14)])
 def test_accelerations(error_of, backend, n, dtype, tolerance):
     x, masses = cloud(n, dtype)
@@ -112,7 +115,7 @@ def test_momentum_and_energy_are_conserved(backend, dtype, rounding):
 
 
 @backends
-@pytest.mark.parametrize("n", [9, 530])
+@pytest.mark.parametrize("n", [9, 800])
 def test_snapshots_are_the_states_of_shorter_runs(backend, n):
     x, v, masses = systems.plummer(n)
     options = {"dt": 0.01, "softening": 0.1, "backend": backend}
@@ -128,6 +131,44 @@ def test_snapshots_are_the_states_of_shorter_runs(backend, n):
     assert np.allclose((whole.positions, whole.velocities), expected, rtol=0, atol=1e-13)
     final = nbody.energy(*expected, masses, softening=0.1, backend=backend)
     assert whole.energies[-1] == pytest.approx(final, rel=1e-12)
+
+
+@backends
+def test_new_sizes_and_constants_compile_nothing(backend):
+    def use(n, value):
+        x, masses = cloud(n)
+        options = {"softening": value, "G": value, "backend": backend}
+        nbody.accelerations(x, masses, **options)
+        nbody.energy(x, x, masses, **options)
+        nbody.simulate(x, x, masses, dt=value, steps=n % 5, snapshot_every=n % 3 + 1, **options)
+
+    use(11, 0.1), use(901, 0.1)
+    with compilations() as compiled:
+        use(47, 0.3), use(1002, 0.02)
+    assert not compiled
+
+
+def test_frames_cross_between_sides_in_batches(monkeypatch):
+    home = np.zeros((2, 3))
+    monkeypatch.setattr(album, "BATCH_BYTES", 7 * home.nbytes)
+    frames = album.Album(8, home, SimpleNamespace(empty=np.empty))
+    assert frames.batch.shape == (2, 3, 2, 3)
+    for values in ([0], [1, 2], [3, 4], [5, 6, 7]):
+        batch, row = frames.rows(len(values))
+        batch[:, row : row + len(values)] = np.reshape(values, (-1, 1, 1))
+    assert (frames.close() == np.arange(8)[:, None, None]).all()
+
+
+@backends
+@pytest.mark.parametrize("n", [2, 70, 1500])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-13)])
+def test_energy(backend, n, dtype, tolerance):
+    x, masses = cloud(n, dtype)
+    for each in (0.5, masses.astype(dtype), 1e40 * masses):
+        found = nbody.energy(x, x / 9, each, G=3.0, backend=backend)
+        assert found == pytest.approx(reference.energy(x, x / 9, each, G=3.0), rel=tolerance)
+    with pytest.raises(ValueError, match="velocities holds NaN"):
+        nbody.energy(x, x * np.nan, backend=backend)
 
 
 @backends

@@ -5,9 +5,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import cuda
 
 from study import gpu
 from study.gpu.jit import Kernel
+from study.gpu.memory import load4, wide_store
+from study.nbody.model import along
 
 BODY = 7  # x, y, z, mass, and what rounding x, y and z to float32 left over
 
@@ -19,12 +22,17 @@ class Form(NamedTuple):
     weighted: bool  # whether masses differ
     two_part: bool  # whether float64 coordinates are held as two float32 values each
 
+    @property
+    def far(self) -> Any:
+        """A coordinate so far away that 1/r³ is exactly zero."""
+        return self.real(2.0**60 if self.real is np.float32 else 2.0**400)
+
 
 @cache
 def reading(form: Form) -> tuple[Kernel, Kernel]:
     """``fetch(x, weights, frame, i)`` reads a body, and ``offset(target, source)`` subtracts two.
 
-    The frame is (softening², scale) and, for coordinates in two parts, their origin.
+    The frame is (softening², scale). Coordinates in two parts are measured from the first body.
     """
     real, weighted, two_part = form
     zero, one = real(0), real(1)
@@ -32,44 +40,84 @@ def reading(form: Form) -> tuple[Kernel, Kernel]:
     @gpu.inlined
     def fetch(x: Any, weights: Any, frame: Any, i: Any) -> Any:
         at, scale = np.uint64(3 * i), frame[1]
-        a, b, c = x[at] * scale, x[at + np.uint64(1)] * scale, x[at + np.uint64(2)] * scale
-        return a, b, c, weights[np.uint64(i)] if weighted else one, zero, zero, zero
+        a, b, c = x[at], x[at + np.uint64(1)], x[at + np.uint64(2)]
+        mass = real(weights[np.uint64(i)]) if weighted else one
+        if two_part:
+            p, q, r = (a - x[0]) * scale, (b - x[1]) * scale, (c - x[2]) * scale
+            rests = real(p - real(p)), real(q - real(q)), real(r - real(r))
+            return (real(p), real(q), real(r), mass) + rests
+        return real(a * scale), real(b * scale), real(c * scale), mass, zero, zero, zero
 
     @gpu.inlined
     def offset(target: Any, source: Any) -> Any:
-        return source[0] - target[0], source[1] - target[1], source[2] - target[2]
-
-    @gpu.inlined
-    def fetch_in_parts(x: Any, weights: Any, frame: Any, i: Any) -> Any:
-        _, scale, x0, y0, z0 = frame
-        a, b, c = (x[3 * i] - x0) * scale, (x[3 * i + 1] - y0) * scale, (x[3 * i + 2] - z0) * scale
-        rests = real(a - real(a)), real(b - real(b)), real(c - real(c))
-        return (real(a), real(b), real(c), weights[i] if weighted else one) + rests
-
-    @gpu.inlined
-    def offset_in_parts(target: Any, source: Any) -> Any:
         """Between close bodies the leading parts cancel exactly, and the rests give the digits."""
-        dx, dy, dz = offset(target, source)
-        rests = source[4] - target[4], source[5] - target[5], source[6] - target[6]
-        return dx + rests[0], dy + rests[1], dz + rests[2]
+        dx, dy, dz = source[0] - target[0], source[1] - target[1], source[2] - target[2]
+        if two_part:
+            rests = source[4] - target[4], source[5] - target[5], source[6] - target[6]
+            return dx + rests[0], dy + rests[1], dz + rests[2]
+        return dx, dy, dz
 
-    return (fetch_in_parts, offset_in_parts) if two_part else (fetch, offset)
+    return fetch, offset
+
+
+@cache
+def shelving(form: Form, count: int) -> tuple[Kernel, Kernel, int]:
+    """``put(shelf, i, body)``, ``get(shelf, i)``, and the size of a shelf for so many bodies.
+
+    A shelf is shared memory, where a body takes one wide access, or two if it has two parts.
+    """
+    rests, zero = 4 * count * form.two_part, form.real(0)
+
+    @gpu.inlined
+    def put(shelf: Any, i: Any, body: Any) -> None:
+        wide_store(shelf, 4 * i, (body[0], body[1], body[2], body[3]))
+        if rests:
+            wide_store(shelf, 4 * i + rests, (body[4], body[5], body[6], zero))
+
+    @gpu.inlined
+    def get(shelf: Any, i: Any) -> Any:
+        b, r = load4(shelf, 4 * i), load4(shelf, 4 * i + rests)
+        return b[0], b[1], b[2], b[3], r[0], r[1], r[2]
+
+    return put, get, 4 * count + rests
 
 
 @gpu.inlined
 def body_at(bodies: Any, k: Any) -> Any:
-    b = bodies[k]
-    return b[0], b[1], b[2], b[3], b[4], b[5], b[6]
+    b = bodies
+    return b[k, 0], b[k, 1], b[k, 2], b[k, 3], b[k, 4], b[k, 5], b[k, 6]
 
 
 @gpu.inlined
 def keep_body(bodies: Any, k: Any, body: Any) -> None:
-    b = bodies[k]
-    b[0], b[1], b[2], b[3], b[4], b[5], b[6] = body
+    b = bodies
+    b[k, 0], b[k, 1], b[k, 2], b[k, 3], b[k, 4], b[k, 5], b[k, 6] = body
+
+
+@gpu.inlined
+def replaced(body: Any, x: Any, mass: Any) -> Any:
+    return x, body[1], body[2], mass, body[4], body[5], body[6]
 
 
 @gpu.inlined
 def store_checked(out: Any, i: Any, value: Any, fault: Any) -> None:
     out[i] = value
-    if not math.isfinite(out[i]):
+    if not math.isfinite(out.dtype.type(value)):
         fault[0] = 1
+
+
+@gpu.inlined
+def check_body(body: Any, weights: Any, i: Any, limit: float, fault: Any) -> None:
+    """A coordinate beyond ``limit`` is a fault, and so is a mass under 1 / limit², unless zero."""
+    mass = weights[i] if weights.size else 0
+    usual = (mass == 0) | (mass * limit * limit > 1) & (mass < math.inf)
+    if not usual & (abs(body[0]) + abs(body[1]) + abs(body[2]) < limit):
+        fault[0] = 1
+
+
+@cuda.jit
+def convert(given: Any, out: Any, fault: Any, factor: float, shift: Any) -> None:
+    """``given × factor + shift``, in the type of ``out``. The shift is a vector."""
+    i = cuda.grid(1)
+    if i < given.size:
+        store_checked(out, i, given[i] * factor + along(shift, i), fault)

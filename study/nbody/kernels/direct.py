@@ -1,6 +1,5 @@
 """Every interaction on its own: a warp holds a few targets, and its lanes share the sources."""
 
-import math
 from functools import cache
 from typing import Any
 
@@ -11,56 +10,107 @@ from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.maths import fma
 from study.gpu.warp import WARP, warp_sum
-from study.nbody.kernels.bodies import BODY, Form, body_at, keep_body, reading, store_checked
+from study.nbody.kernels import bodies
+from study.nbody.kernels.bodies import BODY, Form, body_at, keep_body, replaced
 from study.nbody.model import closeness, strength
 
-THREADS = 4 * WARP
-LOADS = 4  # sources that a lane fetches before it uses the first
+WARPS = 4
+THREADS = WARPS * WARP
+RESIDENT_BLOCKS = 4  # that any multiprocessor can hold, since the registers are limited to suit
 RUN = 512 * WARP  # sources summed before the sum is put aside, which bounds its rounding
 
 
 @cache
 def summing(form: Form, held: int, potential: bool = False) -> Kernel:
-    """``total(x, weights, frame, first, begin, end)``, over the sources from begin to end.
+    """``total(x, weights, frame, own, begin, end)``, over the sources from begin to end.
 
-    Lane 3k + c gets component c of the pull on target ``first + k``, or lane k its potential.
+    A whole block calls it, for the targets from ``own`` on, ``held`` to a warp. Lane 3k + c gets
+    component c of the pull on its warp's target k. Or lane k gets the depth of its potential, in
+    which a pair of the block's targets counts only for the earlier one.
     """
-    real, zero, parts = form.real, form.real(0), 1 if potential else 3
-    fetch, offset = reading(form)
-    law = closeness if potential else strength
+    real, zero, far, parts = form.real, form.real(0), form.far, 1 if potential else 3
+    narrow = real is np.float32 and not form.two_part
+    loads, side_by_side = (4, 4) if narrow else (2, 2)  # sources that a thread has in hand at once
+    (fetch, offset), law = bodies.reading(form), closeness if potential else strength
+    put, get, shelf_size = bodies.shelving(form, loads * THREADS)
 
     @gpu.inlined
-    def add_source(load: int, args: Any) -> None:
-        x, weights, frame, targets, sums, first, start, last = args
-        j = np.uint32(start + load * WARP + cuda.laneid)
-        source, itself = fetch(x, weights, frame, min(j, last)), np.int32(np.int64(j) - first)
+    def add_source(targets: Any, sums: Any, source: Any, eps2: Any, left_out: int) -> None:
+        """Bit k of ``left_out`` keeps the source from target k."""
         for k in range(held):
             d = offset(body_at(targets, k), source)
-            s = law(d[0], d[1], d[2], frame[0]) * source[3]
-            s = s if (j <= last) & (k != itself) else zero
+            s = law(d[0], d[1], d[2], eps2)
+            s = zero if left_out >> k & 1 else s
             for c in range(parts):
-                sums[k, c] = sums[k, c] + s if potential else fma(d[c], s, sums[k, c])
-
-    add_sources = gpu.unrolled(LOADS, add_source)
+                if potential:
+                    sums[k, c] = fma(s, source[3], sums[k, c])
+                else:
+                    sums[k, c] = fma(d[c], s * source[3], sums[k, c])
 
     @gpu.inlined
-    def total(x: Any, weights: Any, frame: Any, first: Any, begin: Any, end: Any) -> Any:
+    def add_next(k: int, args: Any) -> None:
+        targets, sums, shelf, at, eps2 = args
+        source = get(shelf, at + k * WARP)
+        add_source(targets, sums, source if weighs else replaced(source, source[0], one), eps2, 0)
+
+    weighs, one, add_several = (
+        potential or form.weighted,
+        real(1),
+        gpu.unrolled(side_by_side, add_next),
+    )
+
+    @gpu.inlined
+    def order(x: Any, weights: Any, frame: Any, start: Any, end: Any, coming: Any) -> None:
+        for k in range(loads):
+            j = min(np.uint32(start + k * THREADS + cuda.threadIdx.x), np.uint32(end - 1))
+            keep_body(coming, k, fetch(x, weights, frame, j))
+
+    @gpu.inlined
+    def shelve(shelf: Any, coming: Any, own: Any, start: Any, end: Any) -> None:
+        """A source that is one of the targets, or past the end, is moved out of reach."""
+        cuda.syncthreads()  # every warp has finished with the last sources
+        for k in range(loads):
+            at, source = k * THREADS + cuda.threadIdx.x, body_at(coming, k)
+            j = np.uint32(start + at)
+            counts = (j < np.uint32(end)) & (np.uint32(j - own) >= np.uint32(WARPS * held))
+            put(shelf, at, source if counts else replaced(source, far, zero))
+        cuda.syncthreads()
+
+    @gpu.inlined
+    def total(x: Any, weights: Any, frame: Any, own: Any, begin: Any, end: Any) -> Any:
+        shelf, coming = cuda.shared.array(shelf_size, real), cuda.local.array((loads, BODY), real)
         targets, sums = cuda.local.array((held, BODY), real), cuda.local.array((held, parts), real)
-        lane, mine, last = cuda.laneid, zero, np.uint32(end - 1)
+        lane, place, last, mine = (
+            cuda.laneid,
+            cuda.threadIdx.x // WARP * held,
+            x.size // 3 - 1,
+            zero,
+        )
+        order(x, weights, frame, begin, end, coming)
         for k in range(held):
-            keep_body(targets, k, fetch(x, weights, frame, min(first + k, end - 1)))
-        for run in range(begin, end, RUN):
-            for k in range(held):
-                for c in range(parts):
-                    sums[k, c] = zero
-            start, stop = np.uint32(run), np.uint32(min(run + RUN, end))
-            while start < stop:
-                add_sources((x, weights, frame, targets, sums, first, start, last))
-                start = np.uint32(start + LOADS * WARP)
-            for k in range(held):
-                for c in range(parts):
-                    whole = warp_sum(sums[k, c])
-                    mine += whole if lane == k * parts + c else zero
+            i = min(np.uint32(own + place + k), np.uint32(last))
+            keep_body(targets, k, fetch(x, weights, frame, i))
+            for c in range(parts):
+                sums[k, c] = zero
+        left_out = -1  # the block's targets meet each other first
+        if (lane < WARPS * held) & (begin <= own + lane) & (own + lane < end):
+            left_out = ((-1 if potential else 1) << lane) >> place
+        neighbour = fetch(x, weights, frame, min(np.uint32(own + lane), np.uint32(last)))
+        add_source(targets, sums, neighbour, frame[0], left_out)
+        start = begin
+        while start < end:
+            shelve(shelf, coming, own, start, end)
+            at, count = np.uint32(0), np.uint32(min(loads * THREADS, end - start))
+            start += loads * THREADS
+            order(x, weights, frame, start, end, coming)  # they arrive while these are summed
+            while at < count:
+                add_several((targets, sums, shelf, at + lane, frame[0]))
+                at = np.uint32(at + side_by_side * WARP)
+            if (start - begin) % RUN == 0 or start >= end:
+                for k in range(held):
+                    for c in range(parts):
+                        whole, sums[k, c] = warp_sum(sums[k, c]), zero
+                        mine += whole if lane == k * parts + c else zero
         return mine
 
     return total
@@ -68,43 +118,17 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
 
 @cache
 def direct(form: Form, held: int) -> Kernel:
-    """The pull on each body from the others in its group: ``span`` bodies, from a multiple on.
+    """The pull on each body from all the others."""
+    total, fetch = summing(form, held), bodies.reading(form)[0]
 
-    A coordinate beyond ``limit`` is a fault, and so is a mass under 1 / limit², unless it is zero.
-    """
-    total, weighted = summing(form, held), form.weighted
-
-    @gpu.kernel(launch_bounds=(THREADS, 4))
+    @gpu.kernel(launch_bounds=(THREADS, RESIDENT_BLOCKS))
     def run(
-        x: Any, weights: Any, out: Any, fault: Any, frame: Any, span: Any, limit: float, gain: float
+        x: Any, weights: Any, out: Any, fault: Any, frame: Any, limit: float, gain: float
     ) -> None:
-        first, n = held * (cuda.grid(1) // WARP), x.size // 3
-        if first < n:
-            begin = first - np.uint32(first) % span
-            pull = total(x, weights, frame, first, begin, min(begin + span, n))
-            at = 3 * first + cuda.laneid
-            if cuda.laneid < 3 * held and at < x.size:
-                store_checked(out, at, gain * pull, fault)
-                mass = weights[at // 3] if weighted else 0
-                usual = mass == 0 or (mass * limit * limit > 1 and mass < math.inf)
-                if not (usual and abs(x[at]) < limit):
-                    fault[0] = 1
-
-    return run
-
-
-@cache
-def potentials(form: Form, held: int) -> Kernel:
-    """The potential at each body, from all the others."""
-    total = summing(form, held, potential=True)
-
-    @gpu.kernel(launch_bounds=(THREADS, 4))
-    def run(x: Any, weights: Any, frame: Any, gain: float, out: Any, fault: Any) -> None:
-        first = held * (cuda.grid(1) // WARP)
-        if first < out.size:
-            depth = total(x, weights, frame, first, 0, out.size)
-            at = first + cuda.laneid
-            if cuda.laneid < held and at < out.size:
-                store_checked(out, at, -gain * depth, fault)
+        pull = total(x, weights, frame, cuda.blockIdx.x * WARPS * held, 0, x.size // 3)
+        at = 3 * held * (cuda.grid(1) // WARP) + cuda.laneid
+        if cuda.laneid < 3 * held and at < x.size:
+            bodies.check_body(fetch(x, weights, frame, at // 3), weights, at // 3, limit, fault)
+            bodies.store_checked(out, at, gain * pull, fault)
 
     return run

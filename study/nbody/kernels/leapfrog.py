@@ -1,4 +1,4 @@
-"""The leapfrog's updates: as kernels of their own, and as one launch for a small system's run."""
+"""The leapfrog's updates: as a kernel of their own, and as one launch for a small system's run."""
 
 from functools import cache
 from typing import Any
@@ -8,23 +8,18 @@ from numba import cuda
 from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.warp import WARP
+from study.nbody import model
 from study.nbody.kernels.bodies import Form, store_checked
-from study.nbody.kernels.direct import THREADS, summing
-from study.nbody.model import kick, kick_and_drift
+from study.nbody.kernels.direct import RESIDENT_BLOCKS, THREADS, WARPS, summing
 
 
 @cuda.jit
-def before_forces(x: Any, v: Any, a: Any, half_dt: Any) -> None:
+def turn(
+    state: Any, frames: Any, row: int, closes: int, opens: int, half_dt: Any, origin: Any
+) -> None:
     i = cuda.grid(1)
-    if i < x.size:
-        x[i], v[i] = kick_and_drift(x[i], v[i], a[i], half_dt)
-
-
-@cuda.jit
-def after_forces(v: Any, a: Any, half_dt: Any) -> None:
-    i = cuda.grid(1)
-    if i < v.size:
-        v[i] = kick(v[i], a[i], half_dt)
+    if 3 * i < state.size:
+        model.turn(i, state, frames, row, closes, opens, half_dt, origin)
 
 
 @cache
@@ -32,33 +27,44 @@ def resident(form: Form, held: int) -> Kernel:
     """Many steps in one launch. A lane keeps one coordinate of one body in its registers."""
     total = summing(form, held)
 
-    @gpu.kernel(launch_bounds=(THREADS, 4))
+    @gpu.kernel(launch_bounds=(THREADS, RESIDENT_BLOCKS))
     def run(
         state: Any,
-        spare: Any,
+        frames: Any,
         weights: Any,
+        fault: Any,
+        steps: int,
+        due: int,
+        every: int,
+        row: int,
         frame: Any,
         gain: float,
         half_dt: Any,
-        steps: int,
-        fault: Any,
+        origin: Any,
     ) -> None:
-        x, v, a = state
-        first, n = held * (cuda.grid(1) // WARP), x.size // 3
-        at = min(3 * first + cuda.laneid, x.size - 1)
-        owns = cuda.laneid < 3 * held and 3 * first + cuda.laneid < x.size
-        position, velocity, pull = x[at], v[at], a[at]
-        for step in range(steps):
-            # Two buffers take turns, so one barrier a step is enough. The last step uses x.
-            shown = x if (steps - step) % 2 else spare
-            position, velocity = kick_and_drift(position, velocity, pull, half_dt)
+        size, first = state.size // 3, held * (cuda.grid(1) // WARP)
+        own = cuda.blockIdx.x * WARPS * held
+        at = min(3 * first + cuda.laneid, size - 1)
+        owns = cuda.laneid < 3 * held and 3 * first + cuda.laneid < size
+        x, v, a = state[at], state[size + at], state[2 * size + at]
+        shift = model.along(origin, at)
+        for step in range(1, steps + 1):
+            # The new positions go where the old ones were or, on alternate steps, where the
+            # velocities were. So one barrier a step is enough.
+            start = size * ((steps - step) & 1)
+            shown = state[start : start + size]
+            x, v = model.kick_and_drift(x, v, a, half_dt)
             if owns:
-                shown[at] = position
+                shown[at] = x
             cuda.cg.this_grid().sync()
-            pull = x.dtype.type(gain * total(shown, weights, frame, first, 0, n))
-            velocity = kick(velocity, pull, half_dt)
+            a = state.dtype.type(gain * total(shown, weights, frame, own, 0, size // 3))
+            v = model.kick(v, a, half_dt)
+            if step == due:
+                if owns:
+                    model.keep(frames, row, size, at, x + shift, v)
+                due, row = due + every, row + 1
         if owns:
-            v[at] = velocity
-            store_checked(a, at, pull, fault)
+            state[size + at] = v
+            store_checked(state, 2 * size + at, a, fault)
 
     return run

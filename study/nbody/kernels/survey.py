@@ -9,24 +9,29 @@ from numba import cuda
 from study import gpu
 from study.gpu.warp import warp_max
 
-LOADS = 8  # values that a thread fetches before it looks at the first
+COLUMNS = 8  # the largest x, y, z and mass, then the largest of each negated
 
 
 @gpu.inlined
-def extremes(values: Any) -> Any:
-    """The largest value and the largest negated one, over this warp's share. NaN is infinite."""
-    up = down = -math.inf
-    for start in range(cuda.grid(1), values.size, LOADS * cuda.gridsize(1)):
-        for k in range(LOADS):
-            value = np.float64(values[min(start + k * cuda.gridsize(1), values.size - 1)])
-            up, down = max(up, value if value == value else math.inf), max(down, -value)
-    return warp_max(up), warp_max(down)
+def widen(most: Any, column: int, value: Any) -> None:
+    """NaN counts as infinite."""
+    most[column] = max(most[column], value if value == value else math.inf)
+    most[column + 4] = max(most[column + 4], -value)
 
 
 @cuda.jit
 def survey(x: Any, masses: Any, found: Any) -> None:
-    """A block is one warp, and fills a column of ``found``."""
-    both = extremes(x) + extremes(masses)
-    if cuda.threadIdx.x == 0:
-        warp = cuda.blockIdx.x
-        found[0, warp], found[1, warp], found[2, warp], found[3, warp] = both
+    """A block is one warp, and fills a row of ``found``."""
+    most = cuda.local.array(8, np.float64)
+    for column in range(COLUMNS):
+        most[column] = -math.inf
+    for i in range(cuda.grid(1), x.size // 3, cuda.gridsize(1)):
+        for axis in range(3):
+            widen(most, axis, np.float64(x[3 * i + axis]))
+        widen(most, 3, np.float64(masses[i]) if masses.size else 0.0)
+    mine = 0.0
+    for column in range(COLUMNS):
+        whole = warp_max(most[column])
+        mine = whole if cuda.laneid == column else mine
+    if cuda.laneid < COLUMNS:
+        found[COLUMNS * cuda.blockIdx.x + cuda.laneid] = mine
