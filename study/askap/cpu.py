@@ -101,12 +101,8 @@ def add_stamps(inputs: Any, members: Any, top: int, left: int, sums: Any) -> Non
     """
     prefer_wide_vectors()
     values, rows, cols, stamps, table = inputs
-    size, weights, pixels, kind = (
-        table.shape[1],
-        table.reshape(-1),
-        sums.reshape(-1),
-        sums.dtype.type,
-    )
+    size, weights, pixels = table.shape[1], table.reshape(-1), sums.reshape(-1)
+    kind = sums.dtype.type
     for turn in range(len(members) or len(rows)):
         k = members[turn] if len(members) else turn
         value, row = kind(values[k]), rows[k]

@@ -4,9 +4,12 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
 from study.gpu.arrays import Array, xp
 from study.gpu.jit import SIMULATED
+from study.gpu.lowering import assemble, compiled_as
 from study.gpu.mapped import mapped
 from study.gpu.transfer import finish
 
@@ -20,6 +23,19 @@ def clear(array: Array) -> None:
         array[...] = 0
     else:
         array.data.memset_async(0, array.nbytes)
+
+
+def _emit_peek(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    data = context.make_array(kinds[0])(context, builder, values[0]).data
+    word = ir.IntType(64)
+    address = builder.ptrtoint(data, word)
+    return assemble(builder, "ld.relaxed.gpu.s64 $0, [$1];", word, address, pinned=True)
+
+
+@compiled_as(lambda note: types.int64, _emit_peek)
+def peek(note: Any) -> Any:
+    """``note[0]`` as other blocks have left it. A plain load could find an old copy in L1."""
+    return note[0]
 
 
 class Mailbox:

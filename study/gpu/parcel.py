@@ -7,7 +7,7 @@ import numpy as np
 
 from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
 from study.gpu.jit import SIMULATED
-from study.gpu.transfer import LEAST_PIECE_BYTES, download, upload
+from study.gpu.transfer import LEAST_PIECE_BYTES, download, upload_all
 
 ALIGNMENT = 256  # bytes
 SMALL_BYTES = 1 << 18  # a copy of less than this takes longer to start than to make
@@ -42,19 +42,23 @@ def is_small(array: Array) -> bool:
     return not (SIMULATED or is_device_array(array)) and array.nbytes < SMALL_BYTES
 
 
-def _alone(array: Array, dtype: Any) -> Array:
-    if SIMULATED or is_device_array(array) or array.nbytes <= 2 * LEAST_PIECE_BYTES:
-        return to_device(array, dtype)
-    return to_device(upload(array), dtype)
-
-
 def send(arrays: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> list[Array]:
     """``to_device`` for each of the arrays, with its type."""
-    small, sent = {i: array for i, array in enumerate(arrays) if is_small(array)}, {}
+    small, large, sent = {}, {}, {}
+    for i, array in enumerate(arrays):
+        if is_small(array):
+            small[i] = array
+        elif not (SIMULATED or is_device_array(array)):
+            large[i] = array
     if contents := list(small.values()):
         views = Parcel(contents, [dtypes[i] for i in small]).send(contents)
         sent = dict(zip(small, views, strict=True))
-    return [sent[i] if i in sent else _alone(array, dtypes[i]) for i, array in enumerate(arrays)]
+    if sum(array.nbytes for array in large.values()) > 2 * LEAST_PIECE_BYTES:
+        large = dict(zip(large, upload_all(list(large.values())), strict=True))
+    return [
+        sent[i] if i in sent else to_device(large.get(i, array), dtypes[i])
+        for i, array in enumerate(arrays)
+    ]
 
 
 def receive(array: Array) -> np.ndarray:

@@ -12,20 +12,18 @@ from study.gpu.arrays import Array
 from study.gpu.division import divisor
 from study.gpu.fft import roots
 from study.gpu.mailbox import Mailboxes
-from study.gpu.mapped import Mapped, mapped
 from study.gpu.prepared import Count, Prepared, Slot
 from study.gpu.routes import in_two_steps
 from study.gpu.transfer import current_queue, finish
 from study.shoc.kernels import fft, md5
 from study.shoc.model import NOT_FOUND, Space, heads_of, message_of
 
-MAPPED_BYTES = 2 << 20  # a kernel reads and writes so few where they are, in the host's memory
+PIECE_BYTES = 1 << 20  # of a large host array: both its copies then stay in a core's cache
 # Of a thread's loop: enough to repay its setting up, and few enough to share well.
 FEWEST_TURNS, MOST_TURNS, WAVES = 8, 64, 4
 THREADS_TO_FILL = 2048  # a multiprocessor
 ONE_NUMBER = Slot(1, np.dtype(np.int64))
 _mailboxes = Mailboxes()
-_windows: dict[int, list[Mapped]] = {}  # idle ones, by card
 
 
 def _table(values: np.ndarray) -> Array:
@@ -51,36 +49,24 @@ def plan(like: Array) -> Prepared:
     return _plan(like.size // fft.POINTS, like.dtype, current_queue()[0])
 
 
-def _through_window(rows: int, dtype: Any, card: int, x: np.ndarray, into: np.ndarray) -> None:
-    """Transform a few rows in pinned memory, which the kernel reads and writes across the bus."""
-    try:
-        window = _windows.setdefault(card, []).pop()
-    except IndexError:
-        window = mapped((MAPPED_BYTES,), np.uint8)
-    staged = np.ndarray(x.shape, dtype, window.host)
-    staged[...] = x
-    try:
-        _plan(rows, dtype, card)(window.device, window.device)
-    finally:
-        finish()
-    into[...] = staged
-    _windows[card].append(window)
+def _in_pinned_memory(source: Array, target: Array) -> None:
+    plan(source)(source, target)
 
 
 def _from_host(dtype: Any, card: int, x: np.ndarray) -> np.ndarray:
     """Threads take pieces of a large array, so that copies overlap each other and the kernels."""
     result, rows, lanes = np.empty(x.shape, dtype), x.size // fft.POINTS, transfer.lane_count()
-    if result.nbytes <= MAPPED_BYTES:
-        _through_window(rows, dtype, card, x, result)
+    if result.nbytes <= transfer.THROUGH_BYTES:
+        transfer.through(_in_pinned_memory, x, dtype, result, threads=lanes)
         return result
     source, target = x.reshape(rows, -1), result.reshape(rows, -1)
-    step = MAPPED_BYTES // (fft.POINTS * dtype.itemsize)
+    step = PIECE_BYTES // (fft.POINTS * dtype.itemsize)
 
     def take(turn: int) -> None:
         with transfer.lane(card):
             for start in range(turn * step, rows, lanes * step):
-                piece, into = source[start : start + step], target[start : start + step]
-                _through_window(len(piece), dtype, card, piece, into)
+                piece = slice(start, start + step)
+                transfer.through(_in_pinned_memory, source[piece], dtype, target[piece])
 
     list(transfer.in_threads(take, range(min(lanes, gpu.blocks_for(rows, step))), lanes))
     return result
@@ -127,10 +113,13 @@ def _team(turns: int, room: int) -> int:
 @lru_cache(64)
 def _launch(early: bool, space: Space, groups: range, card: int, multiprocessors: int) -> Prepared:
     heads, size = _heads(space, card), heads_of(space).size
-    team = _team(heads.size // md5.KEYS, multiprocessors * THREADS_TO_FILL // len(groups))
+    turns, room = heads.size // md5.KEYS, multiprocessors * THREADS_TO_FILL
+    team, longest = _team(turns, room // len(groups)), MOST_TURNS // turns
+    run = max(1, min(longest, len(groups) // room))
     message, base = message_of(groups.start * size, space), divisor(space.values_per_byte)
-    args = heads, md5.Work(message, base, len(groups), size, divisor(team)), np.uint32(1)
-    kernel, blocks = md5.search(early, space.words), gpu.blocks_for(len(groups) * team, md5.THREADS)
+    args = heads, md5.Work(message, base, len(groups), size, divisor(team), run), np.uint32(1)
+    blocks = gpu.blocks_for(gpu.blocks_for(len(groups), run) * team, md5.THREADS)
+    kernel = md5.search(early, space.words, longest > 1)
     return Prepared(kernel, blocks, md5.THREADS, ONE_NUMBER, ONE_NUMBER, *5 * [Count], *args)
 
 

@@ -40,6 +40,13 @@ def test_threads_that_take_several_keys_miss_none(monkeypatch):
             assert shoc.md5_search(reference.digest(index, 5, 2), 5, 2, backend="cuda") == index
 
 
+def test_threads_that_take_several_groups_miss_none(monkeypatch):
+    monkeypatch.setattr(cuda, "THREADS_TO_FILL", 1)
+    with gpu.limited(multiprocessors=3):
+        for index in (0, 15, 16, 31, 32, 127):
+            assert shoc.md5_search(reference.digest(index, 7, 2), 7, 2, backend="cuda") == index
+
+
 def test_the_logs_md5(error_of):
     assert error_of(notebook("shoc").logs_md5, md5.case_of("small", Space(3, 4), 0)) == 0
 

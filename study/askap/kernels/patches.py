@@ -9,18 +9,9 @@ from typing import Any
 from numba import cuda, int32, int64
 
 from study import gpu
-from study.askap.kernels.pixels import (
-    ACROSS,
-    DOWN,
-    accumulate,
-    clear,
-    fetch,
-    in_warp,
-    store,
-    touches,
-)
+from study.askap.kernels.pixels import ACROSS, DOWN, accumulate, clear, fetch, in_warp, touches
 from study.askap.kernels.samples import Source, audit, read
-from study.gpu.memory import load2
+from study.gpu.memory import load2, wide_store
 from study.gpu.voting import ballot, from_lane, next_lane
 from study.gpu.warp import WARP
 
@@ -85,4 +76,8 @@ def grid_patches(
             for j in range(ROWS):
                 pixels[j, 0, 0] += sums[other, j, 0, lane]
                 pixels[j, 0, 1] += sums[other, j, 1, lane]
-        store(pixels, image, shape, in_warp(top, left))
+        y, x = in_warp(top, left)
+        for j in range(ROWS):
+            if y + j * DOWN < shape[0] and x < shape[1]:
+                at = 2 * ((y + j * DOWN) * shape[1] + x)
+                wide_store(image, at, (pixels[j, 0, 0], pixels[j, 0, 1]))

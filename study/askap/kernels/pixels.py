@@ -1,18 +1,18 @@
 """A square of the image, held in a warp's registers while stamps are added to it.
 
-The lanes lie over 4 × 8 pixels, and that pattern repeats. So loads and stores coalesce, and a
+The lanes lie over 4 × 8 pixels, and that pattern repeats. So its loads coalesce, and a
 narrow stamp keeps more lanes busy than it would on a row of 32.
 """
 
 from typing import Any
 
-from numba import cuda, int32, int64, uint32
+from numba import cuda, int32, uint32
 
 from study import gpu
 from study.askap.model import multiply_add
-from study.gpu.memory import load2, wide_store
+from study.gpu.memory import load2
 
-PITCH = DOWN, ACROSS = 4, 8
+DOWN, ACROSS = 4, 8
 
 
 @gpu.inlined
@@ -58,29 +58,3 @@ def accumulate(pixels: Any, weights: Any, value: Any, point: Any, size: Any) -> 
         for i in range(pixels.shape[1]):
             if covers(point[0] + j * DOWN, point[1] + i * ACROSS, size):
                 pixels[j, i, 0], pixels[j, i, 1] = multiply_add(value, weights[j, i], pixels[j, i])
-
-
-@gpu.inlined
-def _on_image(shape: Any, point: Any, j: int, i: int) -> Any:
-    """Whether one of a lane's pixels is on the image, and its place there."""
-    y, x = point
-    inside = (int32(shape[0] - y) > j * DOWN) & (int32(shape[1] - x) > i * ACROSS)
-    return inside, 2 * (int64(y) * shape[1] + x + j * DOWN * shape[1] + i * ACROSS)
-
-
-@gpu.inlined
-def add_from(pixels: Any, image: Any, shape: Any, point: Any) -> None:
-    for j in range(pixels.shape[0]):
-        for i in range(pixels.shape[1]):
-            inside, at = _on_image(shape, point, j, i)
-            re, im = load2(image, at if inside else 0)  # a pixel beyond the edge is never stored
-            pixels[j, i, 0], pixels[j, i, 1] = pixels[j, i, 0] + re, pixels[j, i, 1] + im
-
-
-@gpu.inlined
-def store(pixels: Any, image: Any, shape: Any, point: Any) -> None:
-    for j in range(pixels.shape[0]):
-        for i in range(pixels.shape[1]):
-            inside, at = _on_image(shape, point, j, i)
-            if inside:
-                wide_store(image, at, (pixels[j, i, 0], pixels[j, i, 1]))

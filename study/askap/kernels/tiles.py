@@ -11,26 +11,20 @@ from numba import cuda, int32, int64, uint32
 
 from study import gpu
 from study.askap.kernels import crowds, sifting
-from study.askap.kernels.pixels import (
-    PITCH,
-    accumulate,
-    add_from,
-    clear,
-    fetch,
-    in_warp,
-    store,
-    touches,
-)
+from study.askap.kernels.pixels import ACROSS, DOWN, accumulate, clear, fetch, in_warp, touches
 from study.askap.kernels.samples import Source, read
 from study.askap.kernels.sifting import GROUP_BITS, HEIGHT, MOST_HITS, THREADS, WIDTH
 from study.gpu.division import Divisor, quotient
 from study.gpu.jit import Kernel
-from study.gpu.memory import load2
+from study.gpu.memory import load2, wide_store
 from study.gpu.voting import ballot, from_lane, next_lane
 from study.gpu.warp import WARP
 
 SIDE = 16  # of a warp's square
-HELD = (SIDE // PITCH[0], SIDE // PITCH[1], 2)  # by each lane
+HELD = (SIDE // DOWN, SIDE // ACROSS, 2)  # by each lane
+PITCH = WIDTH + ACROSS  # of a tile in shared memory, so that the lanes meet different banks
+ABREAST = THREADS // WIDTH  # rows of a tile that a block writes at once
+TURNS = HEIGHT // ABREAST
 
 
 class Job(NamedTuple):
@@ -78,18 +72,38 @@ def visit(pixels: Any, corner: Any, hits: Any, count: Any, inputs: Any, job: Job
 
 
 @gpu.inlined
-def deposit(pixels: Any, target: Any, job: Job, adding: bool) -> None:
-    """Empty the registers into the block's tile of the image, or into its spare tile."""
-    shape, corner = job.shape, crowds.corner_of(cuda.blockIdx.x, job.across)
+def deposit(pixels: Any, blank: bool, target: Any, job: Job, adding: bool) -> None:
+    """Empty the registers into the block's tile of the image, or into its spare tile.
+
+    They pass through shared memory, and each warp writes whole rows. Rows of an image need not be
+    aligned, and memory is slow to take the ragged ends of short ones.
+    """
+    staged = cuda.shared.array((2, HEIGHT, PITCH), target.dtype)
+    if not blank:
+        corner = square_at((0, 0))
+        y, x = in_warp(corner[0], corner[1])
+        for j in range(HELD[0]):
+            for i in range(HELD[1]):
+                at = uint32(y + j * DOWN), uint32(x + i * ACROSS)
+                staged[0, at[0], at[1]], staged[1, at[0], at[1]] = pixels[j, i, 0], pixels[j, i, 1]
+        cuda.syncthreads()  # a warp reads what others have written
+    (height, width), (top, left) = job.shape, crowds.corner_of(cuda.blockIdx.x, job.across)
     if job.helping:
-        shape, corner = (
-            (cuda.gridDim.x * HEIGHT, WIDTH),
-            (int32(cuda.blockIdx.x * HEIGHT), int32(0)),
-        )
-    top, left = square_at(corner)
-    if adding:
-        add_from(pixels, target, shape, in_warp(top, left))
-    store(pixels, target, shape, in_warp(top, left))
+        height, width, top, left = cuda.gridDim.x * HEIGHT, WIDTH, cuda.blockIdx.x * HEIGHT, 0
+    y, x = uint32(cuda.threadIdx.x) // WIDTH, uint32(cuda.threadIdx.x) % WIDTH
+    first = (top + int64(y)) * width + left + int64(x)
+    rows = int32(height - top - int64(y) if left + int64(x) < width else 0)
+    sums = cuda.local.array((TURNS, 2), target.dtype)
+    for k in range(TURNS):
+        sums[k, 0] = sums[k, 1] = 0
+        if adding and k * ABREAST < rows:
+            sums[k, 0], sums[k, 1] = load2(target, 2 * (first + k * ABREAST * width))
+    for k in range(TURNS):
+        if not blank:
+            sums[k, 0] += staged[0, uint32(y + k * ABREAST), x]
+            sums[k, 1] += staged[1, uint32(y + k * ABREAST), x]
+        if k * ABREAST < rows:
+            wide_store(target, 2 * (first + k * ABREAST * width), (sums[k, 0], sums[k, 1]))
     clear(pixels)
 
 
@@ -140,7 +154,7 @@ def grid_tiles(resident: int) -> Kernel:
                 if skip >= found:
                     group, skip = int32(group + THREADS), int32(skip - found)
             if held >= MOST_HITS or not left:  # in a longer sum, rounding errors would build up
-                deposit(pixels, target, job, adding)
+                deposit(pixels, not held, target, job, adding)
                 held, adding = int32(0), True
             if not left:
                 return

@@ -45,7 +45,8 @@ class ByTeams:
         threads = team if team > WARP else THREADS
         args = image, *words, table, values, FLAGS, source, walk
         blocks = blocks_for(sizes.samples * team, threads)
-        self.launch = Prepared(teams.degrid_teams, blocks, threads, *args)
+        kernel = teams.degrid_teams(2 if sizes.dtype == np.complex64 else 1)
+        self.launch = Prepared(kernel, blocks, threads, *args)
 
     def __call__(self, inputs: Sequence[Array], values: Array, mailbox: Mailbox) -> None:
         self.launch(*inputs, values, mailbox.slot)

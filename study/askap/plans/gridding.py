@@ -110,7 +110,7 @@ def _crowds(sizes: Sizes, samples: int, reach: int) -> tuple[int, int, int]:
     hits = samples * max(min(touched, count), reach / 4)
     part = max(PART_VISITS / visits**0.5, hits / (PARTS_A_MULTIPROCESSOR * multiprocessors), 1)
     crowd = max(CROWD_VISITS / visits**0.5, 2 * part)
-    if count >= RESIDENT[sizes.dtype.itemsize] * multiprocessors:
+    if 2 * count >= RESIDENT[sizes.dtype.itemsize] * multiprocessors:
         crowd = max(crowd, 1.5 * hits / count)
     return int(crowd), min(int(part), 2**31), samples * reach // int(part) + 1
 

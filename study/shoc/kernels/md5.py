@@ -12,6 +12,7 @@ from numba import cuda
 
 from study.gpu.division import Divisor, quotient
 from study.gpu.jit import Kernel, kernel
+from study.gpu.mailbox import peek
 from study.gpu.memory import load4
 from study.shoc.model import advancer, hashes_to, may_meet, rewind
 
@@ -27,13 +28,15 @@ class Work(NamedTuple):
     groups: int
     group_size: int  # keys
     team: Divisor  # threads
+    run: int  # groups that a team takes in a row, if they are small
 
 
 @cache
-def search(early: bool, words: int) -> Kernel:
+def search(early: bool, words: int, in_runs: bool) -> Kernel:
     """If ``early``, reject keys after 43 steps and stop after a match. If not, hash them all.
 
-    The number of words is compiled in, which turns the rest of the block into constants.
+    The number of words is compiled in, which turns the rest of the block into constants. So is
+    whether teams take runs of groups, since that loop slows the one inside it.
     """
     advance, passes = advancer(words), may_meet if early else hashes_to
 
@@ -52,21 +55,27 @@ def search(early: bool, words: int) -> Kernel:
     ) -> None:
         """A match lowers ``found[0]`` and ``told[0]`` to its number. That of key 0 is ``first``."""
         goal = np.uint32(a), np.uint32(b), np.uint32(c), np.uint32(d)
-        group = quotient(cuda.grid(1), work.team)
-        member, skipped = cuda.grid(1) - group * work.team.value, np.int64(group) * work.group_size
-        if group >= work.groups or (early and found[0] < first + skipped):
+        team = quotient(cuda.grid(1), work.team)
+        member, group = cuda.grid(1) - team * work.team.value, np.int64(team) * work.run
+        start, stop = group * work.group_size, min(group + work.run, work.groups) * work.group_size
+        if early and peek(found) < first + start:
             return
-        message = advance(work.message, skipped, work.base)
-        target = rewind(goal, message) if early else goal
-        k = np.uint32(KEYS * member)
-        while k < np.uint32(heads.size):
-            p, q, r, s = load4(heads, k)
-            passed = passes(target, message, p, one) | passes(target, message, q, one)
-            if passed | passes(target, message, r, one) | passes(target, message, s, one):
-                for j in range(KEYS):
-                    if hashes_to(goal, message, heads[k + j], None):
-                        number = first + skipped + k + j
-                        told[0] = min(cuda.atomic.min(found, 0, number), number)
-            k = np.uint32(k + KEYS * work.team.value)
+        message, stride = work.message, start
+        while start < stop:
+            message = advance(message, stride, work.base)
+            target = rewind(goal, message) if early else goal
+            k = np.uint32(KEYS * member)
+            while k < np.uint32(heads.size):
+                p, q, r, s = load4(heads, k)
+                passed = passes(target, message, p, one) | passes(target, message, q, one)
+                if passed | passes(target, message, r, one) | passes(target, message, s, one):
+                    for j in range(KEYS):
+                        if hashes_to(goal, message, heads[k + j], None):
+                            number = first + start + k + j
+                            told[0] = min(cuda.atomic.min(found, 0, number), number)
+                k = np.uint32(k + KEYS * work.team.value)
+            if not in_runs:
+                return
+            start, stride = start + work.group_size, work.group_size
 
     return run
