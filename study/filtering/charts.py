@@ -61,7 +61,7 @@ def passes(table: pd.DataFrame) -> Figure:
 
 def filters(table: pd.DataFrame) -> Figure:
     """For each filter, the solver and the fastest peer."""
-    rows = _titled(_timed(table, "filters").dropna(subset="median"))
+    rows = _titled(_timed(table, "filters").dropna(subset="median").query("variant != 'folded'"))
     if len(rows):
         signs = np.where(rows["signs"] == "positive", "", ", ±")
         label = rows["taps"].map("{:.0f} taps".format) + rows["passes"].map(" × {:.0f}".format)

@@ -3,21 +3,20 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
-from types import SimpleNamespace
-from typing import Any
 
 from study import gpu
 from study.filtering import launches
-from study.filtering.kernels import pieces, registers
+from study.filtering.kernels import pieces, registers, spectral
 from study.filtering.kernels.pieces import Cuts
 from study.filtering.launches import LEAST_REACH, SLAB
 from study.filtering.model import ROUND_REACH, WRAP, Filter, Launch, Rounds, Shape, around, chain
 from study.gpu import Device, blocks_for, transfer
 from study.gpu.arrays import Array
 from study.gpu.device import LIMITS
+from study.gpu.routes import in_two_steps
 from study.gpu.warp import WARP
 
-VARIANTS = ("folded", "registers", "tiled")
+VARIANTS = ("spectral", "folded", "registers", "tiled")
 FOLDED_TAPS = 9  # longer weights that can be folded gain too little in registers to compile for
 # Values for each multiprocessor: to fill it with warps' spans, and to outlast a second launch.
 SOME_VALUES, MANY_VALUES = 2000, 16_000
@@ -29,6 +28,9 @@ SHORT_COLUMN, SHORT_ROW, LONG_ROW = 24, 128, 8000
 PIECE_TAP_COST, PLACE_COST = 6, 70
 # And what a multiprocessor could do in the time of a launch, and of a stage's waits.
 LAUNCH_COST, STAGE_COST = 1_200_000, 50_000
+TRANSFORM_COST = 150  # of a value's FFTs, where float64 runs at half the rate of float32
+TRANSFORM_REACH, ENDS_REACH = 1000, 400
+LEAST_TRANSFORMED = 30_000  # values in a row, so that few tiles cross an end
 
 
 def suits_registers(f: Filter, values: int, device: Device) -> bool:
@@ -37,6 +39,24 @@ def suits_registers(f: Filter, values: int, device: Device) -> bool:
     if f.foldable < 4:
         return 1 < taps <= registers.MOST_TAPS and f.passes > 2 and each >= SOME_VALUES
     return f.scalable and taps <= FOLDED_TAPS and f.reach >= LEAST_REACH and each >= MANY_VALUES
+
+
+def transform_reach(f: Filter) -> int:
+    """How far a round of FFTs may spread a value. Redoing ends costs the square of it."""
+    return TRANSFORM_REACH if f.keeps_extension else ENDS_REACH
+
+
+def suits_transform(f: Filter, shape: Shape, variant: str | None, device: Device) -> bool:
+    """Whether the FFT kernel can do this, and is asked for or has enough to save."""
+    (outer, n, inner), taps = shape, len(f.weights)
+    growth = abs(math.log2(abs(f.weights).sum() or 1)) * min(f.passes, TRANSFORM_REACH)
+    fits = device.shared_per_block > spectral.SHARED_BYTES + 1024
+    if not (f.dtype.itemsize == 4 and inner == 1 and taps > 1 and growth < 500 and fits):
+        return False
+    reach = f.rounds(transform_reach(f))[0][0].reach
+    saved = reach - TRANSFORM_COST * device.fp32_lanes / (2 * device.fp64_lanes)
+    plenty = n >= LEAST_TRANSFORMED and saved * outer * n > 2 * LAUNCH_COST * device.multiprocessors
+    return variant == "spectral" or variant is None and plenty
 
 
 def _piece_cost(r: Filter, length: int) -> int:
@@ -77,8 +97,8 @@ def suits_joining(r: Filter, shape: Shape, device: Device) -> bool:
 def _rounds(f: Filter, shape: Shape, variant: str | None) -> Rounds | None:
     """The launches, or None if the axis has to be made contiguous first."""
     (outer, n, inner), device = shape, gpu.current_device()
-    reach, folded = ROUND_REACH, variant in (None, "folded")
-    main: Callable[[Filter, Shape], list[Launch]]
+    reach, folded = ROUND_REACH, variant not in ("registers", "tiled")
+    main: Callable[..., list[Launch]]
     if folded and suits_whole_rows(f, n, inner):
         return [([launches.in_pieces(f, shape, Cuts(1, n, n, 0, n))], 1)]
     if folded and all(brief_cuts(r, shape, device) for r, _ in f.rounds()):
@@ -96,6 +116,10 @@ def _rounds(f: Filter, shape: Shape, variant: str | None) -> Rounds | None:
     else:
         main = partial(launches.in_tiles, device=device, folded=folded)
         reach = min(reach, INTERLEAVED_REACH // inner)
+    if suits_transform(f, shape, variant, device):
+        if f.foldable >= 4 or len(f.weights) > FOLDED_TAPS // 2:  # too little gain to compile for
+            main = partial(launches.in_tiles, device=device, folded=True)
+        main, reach = partial(launches.by_transform, direct=main), transform_reach(f)
 
     def of_round(r: Filter) -> list[Launch]:
         if not (r.reach and suits_joining(r, shape, device)):
@@ -107,14 +131,6 @@ def _rounds(f: Filter, shape: Shape, variant: str | None) -> Rounds | None:
     return [(of_round(r), repeats) for r, repeats in f.rounds(reach)]
 
 
-def _allocator(nbytes: int) -> Callable[[], Any]:
-    """Makes memory that a launch can take. An array is then built on it while the GPU works."""
-    xp = gpu.xp()
-    if gpu.SIMULATED:
-        return partial(xp.empty, nbytes, "u1")
-    return lambda: SimpleNamespace(data=xp.cuda.alloc(nbytes))
-
-
 @lru_cache(256)
 def plan(
     f: Filter, shape: tuple[int, ...], axis: int, variant: str | None, *_where: object
@@ -123,16 +139,16 @@ def plan(
 
     It owns tables on the card, so it is kept for one GPU, stream and set of limits: ``_where``.
     """
-    three, dtype, array = around(shape, axis), f.dtype, gpu.xp().ndarray
+    three, (reserve, wrap) = around(shape, axis), in_two_steps(shape, f.dtype)
     if rounds := _rounds(f, three, variant):
-        run = chain(rounds, _allocator(math.prod(shape) * dtype.itemsize))
-        return lambda x, into: array(shape, dtype, run(x).data) if into is None else run(x, into)
+        run = chain(rounds, reserve)
+        return lambda x, into: wrap(run(x)) if into is None else run(x, into)
     outer, n, inner = three
     along_rows = plan(f, (outer, inner, n), 2, variant, *_where)
 
     def transposed(x: Array, into: Array) -> Array:
         rows = along_rows(x.reshape(three).swapaxes(1, 2).copy(), None)
-        into = array(shape, dtype) if into is None else into
+        into = wrap(reserve()) if into is None else into
         into.reshape(three)[...] = rows.swapaxes(1, 2)
         return into
 

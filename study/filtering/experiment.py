@@ -11,12 +11,14 @@ from study import checks, gpu
 from study.bench import Case, Trial, Variant
 from study.bench.cases import Role
 from study.filtering import correlate, cuda, peers
+from study.filtering.kernels import spectral
 from study.filtering.model import alternate
 from study.filtering.problems import Problem
 from study.gpu import transfer
 from study.gpu.arrays import Array
 
 SHORT_REACH = 32  # beyond this CuPy's direct sum is far behind its FFT, unless the signal is short
+WIDE_REACH = 400  # beyond this a direct sum is not expected to keep up with an FFT
 # Taps, passes and signs of the filters that are run on the long signal.
 FILTERS = (
     *((taps, 1, "positive") for taps in (3, 9, 33, 401, 2001)),
@@ -90,16 +92,26 @@ def stepwise(
     return Variant(name, prepare, role)
 
 
+def _demand(p: Problem, variant: str | None) -> dict[str, float]:
+    """What the method that the solver picks has to do."""
+    if not cuda.suits_transform(p.filter, (1, p.n, 1), variant, gpu.current_device()):
+        return p.demand(p.reach + (p.passes if variant in ("tiled", "registers") else 1))
+    rounds = p.filter.rounds(cuda.transform_reach(p.filter))
+    tiled = sum(repeats * p.n / (1 - r.reach / spectral.POINTS) for r, repeats in rounds)
+    return p.demand(0, sum(repeats for _, repeats in rounds)) | {
+        "fp64": spectral.OPERATIONS * tiled
+    }
+
+
 def solver(backend: str, variant: str | None = None) -> Variant:
     """The whole public call, on a signal that is already where it will be filtered."""
 
     def prepare(case: Case) -> Trial:
         p = case.problem
         x, w = p.on_card if backend == "cuda" else p.on_host, p.weights
-        sums = p.reach + (1 if variant in (None, "folded") else p.passes)
         return Trial(
             lambda: correlate(x, w, passes=p.passes, backend=backend, variant=variant),
-            demand=p.demand(sums) if backend == "cuda" else {},
+            demand=_demand(p, variant) if backend == "cuda" else {},
         )
 
     return Variant("CPU " * (backend == "cpu") + (variant or "correlate"), prepare, "ours", backend)
@@ -205,6 +217,8 @@ def sweeps(p: Parameters) -> Iterator[tuple[Case, list[Variant]]]:
         variants = [CORRELATE, FFT]
         if problem.reach <= SHORT_REACH or name == "size" and problem.n <= 8 * p.n:
             variants.append(DIRECT)
+        if problem.reach > WIDE_REACH and name == "filters":
+            variants.append(solver("cuda", "folded"))
         if p.on_cpu and problem.n <= 4 * p.n:
             variants += [CPU_CORRELATE, CPU_PEERS[-1]]
         if p.on_cpu and problem.n <= 4 * p.n and problem.reach <= SHORT_REACH:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from study.bench.summary import published, select, value
 from study.bench.verdicts import Claim, Target, lead
+from study.filtering.experiment import WIDE_REACH
 
 SMALL, LARGE = 1 << 22, 1 << 28
 DEFAULT: dict[str, Any] = {"taps": 3, "passes": 100, "signs": "positive"}
@@ -36,14 +37,14 @@ def _sweeps(table: pd.DataFrame) -> list[Target]:
         if row.passes == 1 and row.taps <= 9 and row.n == LARGE:
             share = 100 * 8 * row.n / row.median / copy
             groups["single passes"].append(Target(label, 85, share, "% of the copy rate"))
-        if reach <= 400:
+        if reach <= WIDE_REACH:
             kind = "other lengths" if row.signs == "positive" else "filters of mixed sign"
             brief = row.n * (reach + 64) < 100 * SMALL  # Python's call outlasts the kernel
             groups["brief calls" if brief else kind].append(race)
         elif row.case == "filters":
-            share = 100 * row.n * (reach + 1) / row.median / fma
-            unit = f"% of the FMA ceiling; {race.measured:.2g} {race.unit}"
-            groups["wider filters"].append(Target(label, 70, share, unit))
+            share = 100 * row.n * (reach + 1) / value(table, variant="folded", **equal) / fma
+            groups["wider direct sums"].append(Target(label, 70, share, "% of the FMA ceiling"))
+            groups["wider filters"].append(race._replace(goal=1))
     return [_worst(kind, found) for kind, found in groups.items()]
 
 

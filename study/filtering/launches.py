@@ -1,15 +1,17 @@
 """The shape and the arguments of each GPU kernel's launch, for one round of a filter."""
 
+import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from study import gpu
-from study.filtering.kernels import columns, pieces, registers, sliding
+from study.filtering.kernels import columns, pieces, registers, sliding, spectral
 from study.filtering.kernels.runs import CHUNK
-from study.filtering.kernels.spans import Line
-from study.filtering.model import Filter, Launch, Shape, extension
+from study.filtering.kernels.spans import Image, Line
+from study.filtering.model import CONSTANT, Filter, Launch, Shape, extension, fold
 from study.gpu import Device, blocks_for
 from study.gpu.jit import Kernel
 from study.gpu.prepared import Prepared, Slot
@@ -21,23 +23,45 @@ LEAST_FOR_LONG_RUNS, LEAST_TO_STREAM = 8000, 64_000
 SLAB = 2048  # the most taps in one launch; longer weights add up their slabs' results
 PIECE_THREADS = 256
 
+# The FFT kernel's doubts and the places that each covers. With None, a launch does every place.
+Doubts = tuple[Slot, int] | None
+
 
 def _padded(weights: np.ndarray) -> np.ndarray:
     """Kernels read whole chunks of weights, though they use only the true ones."""
     return np.pad(weights, (0, -len(weights) % CHUNK))
 
 
-def _launch(kernel: Kernel, f: Filter, shape: Shape, where: tuple[Any, ...], *args: Any) -> Launch:
+def _launch(
+    kernel: Kernel, f: Filter, shape: Shape, where: tuple[Any, ...], *args: Any
+) -> Prepared:
     """``where`` is the grid, the block, and the number of values in shared memory."""
     flat, (grid, block, shared) = Slot(math.prod(shape), f.dtype), where
     return Prepared(kernel, grid, block, flat, flat, *args, shared=shared * f.dtype.itemsize)
 
 
-def _line(f: Filter, shape: Shape, reach: int, left: int) -> tuple[Line, int]:
-    """The rows laid end to end, and how many places on that line yield results."""
-    rows, n, inner = shape
-    pitch = max((n + reach) * inner, WARP)
-    line = Line(rows, n * inner, pitch, left * inner, n, inner, f.mode, f.cval)
+def _guard(doubts: Doubts) -> tuple[Any, int]:
+    return doubts or (gpu.xp().empty(1, np.uint8), 0)
+
+
+def _slabs(weights: np.ndarray, most: int) -> list[tuple[int, np.ndarray]]:
+    """Weights in nearly equal parts, the longest first, each with the number of its first tap."""
+    parts = np.array_split(weights, blocks_for(len(weights), most))
+    return list(zip(itertools.accumulate(map(len, parts), initial=0), parts, strict=False))
+
+
+def _line(f: Filter, shape: Shape, skipped: int = 0) -> tuple[Line, int]:
+    """The rows laid end to end, and how many places on that line yield results.
+
+    ``skipped`` taps of long weights were in earlier slabs.
+    """
+    (rows, n, inner), left = shape, f.left * f.passes - skipped
+    pitch = max((n + f.reach) * inner, WARP)
+    near = inner == 1 and f.mode != CONSTANT and max(left, pitch - left - n, 2) < n
+    further, before, after = *extension(n, f.mode, -2, 0), *extension(n, f.mode, n, n + 1)
+    slope = before - further
+    image = Image(near, slope, before + slope, after - slope * n)
+    line = Line(rows, n * inner, pitch, left * inner, n, inner, f.mode, f.cval, image)
     return line, (rows - 1) * pitch + line.n
 
 
@@ -49,12 +73,12 @@ def _run_bytes(reach: int, each: float) -> int:
 
 
 def _slide(
-    f: Filter, shape: Shape, device: Device, stages: list[np.ndarray], skipped: int = 0
+    f: Filter, shape: Shape, device: Device, stages: list[np.ndarray], skipped: int, doubts: Doubts
 ) -> Launch:
-    """Run the stages in one launch. ``skipped`` taps of long weights were in earlier slabs."""
+    """Run the stages in one launch. Slabs after the first add to the target."""
     usual, last, inner, itemsize = stages[0], stages[-1], shape[2], f.dtype.itemsize
     reach = sum(len(each) - 1 for each in stages)
-    line, places = _line(f, shape, reach, f.left * f.passes - skipped)
+    line, places = _line(f, shape, skipped)
     each = places / device.multiprocessors
     run = _run_bytes(reach, each) // itemsize if inner == 1 else sliding.INTERLEAVED_RUN
     # Reading on past the tile saves arithmetic, but makes a block wait for memory twice.
@@ -68,18 +92,19 @@ def _slide(
     useful = (threads // inner * inner * run - stale) // WARP * WARP  # stores start on a cache line
     weights = gpu.to_device(np.concatenate([_padded(usual), _padded(last)]))
     layout = sliding.Stages(len(stages), len(usual), len(last), len(_padded(usual)))
-    where = (blocks_for(places, useful), threads, threads * (run + 1) + layout.last_start * inner)
-    args = (line, weights, layout, useful, extra, skipped > 0)
+    where = (blocks_for(places, useful), threads, threads * run + layout.last_start * inner)
+    args = (*_guard(doubts), line, weights, layout, useful, extra, skipped > 0)
     return _launch(sliding.sliding(itemsize, run, inner > 1), f, shape, where, *args)
 
 
-def in_tiles(f: Filter, shape: Shape, device: Device, folded: bool) -> list[Launch]:
-    stages, slab = f.stages(folded), SLAB // shape[2]
-    if len(stages[0]) <= slab:
-        return [_slide(f, shape, device, stages)]
-    (weights,) = stages
-    starts = range(0, len(weights), slab)
-    return [_slide(f, shape, device, [weights[k : k + slab]], k) for k in starts]
+def in_tiles(
+    f: Filter, shape: Shape, doubts: Doubts = None, *, device: Device, folded: bool
+) -> list[Launch]:
+    stages = f.stages(folded)
+    if len(stages) > 1:
+        return [_slide(f, shape, device, stages, 0, doubts)]
+    slabs = _slabs(stages[0], SLAB // shape[2])
+    return [_slide(f, shape, device, [slab], skipped, doubts) for skipped, slab in slabs]
 
 
 def span(f: Filter) -> int:
@@ -87,12 +112,34 @@ def span(f: Filter) -> int:
     return WARP * registers.run_bytes(len(f.weights)) // f.dtype.itemsize
 
 
-def in_registers(f: Filter, shape: Shape, folded: bool) -> list[Launch]:
-    line, places = _line(f, shape, f.reach, f.left * f.passes)
+def in_registers(f: Filter, shape: Shape, doubts: Doubts = None, *, folded: bool) -> list[Launch]:
+    line, places = _line(f, shape)
     useful, scaled = (span(f) - f.reach) // 8 * 8, folded and f.scalable
     kernel = registers.registers(f.dtype.itemsize, len(f.weights), scaled)
     where = (blocks_for(places, useful), WARP, span(f))
-    return [_launch(kernel, f, shape, where, line, f.scaling(scaled), f.passes, useful)]
+    args = (*_guard(doubts), line, f.scaling(scaled), f.passes, useful)
+    return [_launch(kernel, f, shape, where, *args)]
+
+
+def by_transform(f: Filter, shape: Shape, direct: Callable[..., list[Any]]) -> list[Launch]:
+    """The FFT kernel, and then the launches of a ``direct`` one for whatever that doubts."""
+    slabs, places = _slabs(fold(f.weights, f.passes), SLAB), _line(f, shape)[1]
+    useful = (spectral.POINTS + 1 - len(slabs[0][1])) // WARP * WARP
+    blocks, steps = blocks_for(places, 2 * useful), []
+    where = (blocks, spectral.THREADS, spectral.SHARED_BYTES // f.dtype.itemsize)
+    flags = Slot(blocks, np.dtype(np.uint8))
+    for skipped, slab in slabs:
+        line, response = _line(f, shape, skipped)[0], spectral.response(slab, f.cancels_exactly)
+        args = (flags, line, response, useful, skipped > 0)
+        steps.append(_launch(spectral.transform, f, shape, where, *args))
+    steps += direct(f, shape, (flags, 2 * useful))
+
+    def launch(source: Any, target: Any) -> None:
+        doubts = gpu.xp().ndarray(*flags)
+        for step in steps:
+            step(source, target, doubts)
+
+    return [launch]
 
 
 def down_columns(f: Filter, shape: Shape) -> list[Launch]:

@@ -120,6 +120,11 @@ class Filter:
         return bool((self.weights > 0).all() or (self.weights < 0).all())
 
     @cached_property
+    def cancels_exactly(self) -> bool:
+        """Whether the weights are round numbers of mixed sign, as those of a difference are."""
+        return not (self.one_sign or (np.frexp(self.weights)[0] * 2**ROUND_BITS % 1).any())
+
+    @cached_property
     def foldable(self) -> int:
         """How many passes can safely become one stage.
 
@@ -136,12 +141,11 @@ class Filter:
     def scalable(self) -> bool:
         """Whether the weights can be divided by the middle one, which saves a product a pass.
 
-        Round weights of mixed sign cancel exactly, and only a power of two would leave that so.
+        Only a power of two would leave exact cancellation exact.
         """
-        middle, fractions = len(self.weights) // 2, abs(np.frexp(self.weights)[0])
-        exact = not (self.one_sign or (fractions * 2**ROUND_BITS % 1).any())
-        moderate = 2 ** (-SCALE_BITS / 2) <= abs(self.weights[middle]) <= 2 ** (SCALE_BITS / 2)
-        return bool(moderate and (fractions[middle] == 0.5 or not exact))
+        middle = abs(float(self.weights[len(self.weights) // 2]))
+        moderate = 2 ** (-SCALE_BITS / 2) <= middle <= 2 ** (SCALE_BITS / 2)
+        return moderate and (math.frexp(middle)[0] == 0.5 or not self.cancels_exactly)
 
     def scaling(self, scaled: bool) -> Scaling:
         """Values are shrunk early and grown late, so none overflows that otherwise would not."""

@@ -56,12 +56,13 @@ def _via_card(step: Step, x: Array) -> Call:
     return lambda: step(cupy.asarray(x)).get()
 
 
-def _extended(step: Step, x: Array, p: Problem, ahead: bool, xp: Any) -> tuple[Step, Array]:
-    """What to call on what, so that ``step`` gets the extended signal."""
+def _extended(step: Step, x: Array, p: Problem, ahead: bool, xp: Any) -> Call:
+    """The call in which ``step`` gets the extended signal, on the side that ``xp`` serves."""
+    run: Callable[..., Call] = partial if xp is np else _via_card
     if ahead:
-        return step, _extender(p, gpu.namespace(x))(x)
+        return run(step, _extender(p, gpu.namespace(x))(x))
     extender = _extender(p, xp)
-    return lambda x: step(extender(x)), x
+    return run(lambda x: step(extender(x)), x)
 
 
 def _in_turn(ndimage: Any, p: Problem, xp: Any) -> Step:
@@ -120,7 +121,7 @@ def cupy_fft(x: Array, p: Problem, ahead: bool) -> Call:
         from cupyx.scipy.signal import oaconvolve
 
     w = gpu.to_device(_reversed(p))
-    return _via_card(*_extended(lambda y: oaconvolve(y, w, "valid", p.axis), x, p, ahead, gpu.xp()))
+    return _extended(lambda y: oaconvolve(y, w, "valid", p.axis), x, p, ahead, gpu.xp())
 
 
 def scipy_passes(x: np.ndarray, p: Problem, ahead: bool) -> Call:
@@ -141,13 +142,13 @@ def numpy_passes(x: np.ndarray, p: Problem, ahead: bool) -> Call:
             y = np.correlate(y if at_once else extender(y), w)
         return y
 
-    return partial(*_extended(step, x, p, ahead, np)) if at_once else partial(step, x)
+    return _extended(step, x, p, ahead, np) if at_once else partial(step, x)
 
 
 def numpy_folded(x: np.ndarray, p: Problem, ahead: bool) -> Call:
     """For one dimension."""
     wide = _wide(p)
-    return partial(*_extended(lambda y: np.correlate(y, wide), x, p, ahead, np))
+    return _extended(lambda y: np.correlate(y, wide), x, p, ahead, np)
 
 
 def scipy_fft(x: np.ndarray, p: Problem, ahead: bool) -> Call:
@@ -158,7 +159,7 @@ def scipy_fft(x: np.ndarray, p: Problem, ahead: bool) -> Call:
         with scipy.fft.set_workers(numba.get_num_threads()):
             return scipy.signal.oaconvolve(y, w, "valid", p.axis)
 
-    return partial(*_extended(step, x, p, ahead, np))
+    return _extended(step, x, p, ahead, np)
 
 
 MAKERS = {

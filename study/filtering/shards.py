@@ -123,7 +123,9 @@ def _on_mapped(job: Job, source: Array, target: Array) -> None:
 def via_card(job: Job, x: np.ndarray) -> np.ndarray:
     """Take a host signal to the current GPU and back, in one piece."""
     out = np.empty(x.shape, job.dtype)
-    transfer.through(partial(_on_mapped, job), x, job.filter.dtype, out, threaded=True)
+    transfer.through(
+        partial(_on_mapped, job), x, job.filter.dtype, out, threads=transfer.lane_count()
+    )
     return out
 
 
@@ -140,7 +142,7 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
             if on_card or piece.size * dtype.itemsize > MAPPED_SHARD:
                 lane.download(filter_shard(lane.upload(piece, dtype), job, "cuda")[own], out[box])
             else:
-                transfer.through(partial(_on_mapped, job), piece, dtype, out[box], own)
+                transfer.through(partial(_on_mapped, job), piece, dtype, out[box], own, hands)
 
     size, room = x.size * dtype.itemsize, gpu.current_device().memory // 4
     if on_card:
@@ -156,5 +158,5 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
             with transfer.on_device(device):
                 gpu.require_memory(each, "cuda")
     threads = len(set(devices)) * max(1, min(lanes, room // each))
-    turns = list(zip(boxes, itertools.cycle(devices)))
+    turns, hands = list(zip(boxes, itertools.cycle(devices))), lanes // len(boxes)
     drain(transfer.in_threads(work, turns, threads), len(turns), progress)

@@ -56,17 +56,19 @@ def correlate(
         devices: the GPUs to split the signal over.
         client: a ``dask.distributed.Client`` whose workers do the filtering.
         progress: whether a split run of over a second shows a bar.
-        variant: "folded", "tiled" or, on a GPU, "registers".
+        variant: "folded", "tiled" or, on a GPU, "registers" or "spectral".
     """
+    kind: Any = type(x)
     signal, lazy = x, False
-    if not _is_plain(type(x)):
+    if kind is not np.ndarray and not _is_cupy(kind):
         lazy = isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ()))
         signal = x if lazy else checks.array("x", x)
+        kind = type(signal)
     if type(weights) is not np.ndarray or weights.dtype is not DOUBLE or weights.ndim != 1:
         weights = gpu.to_host(checks.array("weights", weights, ndim=1), DOUBLE)
     raw, given, shape = weights.tobytes(), signal.dtype, signal.shape
     if out is None and devices is None and client is None and not lazy:
-        kind, steps = type(signal), signal.strides
+        steps = signal.strides
         try:
             whole = _in_one_piece(
                 kind, shape, steps, raw, given, passes, axis, mode, cval, origin, backend, variant
@@ -100,9 +102,8 @@ def correlate(
 
 
 @cache
-def _is_plain(kind: type) -> bool:
-    """Whether this is NumPy's or CuPy's own array, which needs no converting."""
-    return kind in (np.ndarray, getattr(sys.modules.get("cupy"), "ndarray", None))
+def _is_cupy(kind: type) -> bool:
+    return kind is getattr(sys.modules.get("cupy"), "ndarray", None)
 
 
 @lru_cache(256, typed=True)

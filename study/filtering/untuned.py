@@ -13,15 +13,13 @@ from study.filtering import correlate, experiment
 from study.filtering.model import MODES
 from study.filtering.problems import Problem
 
-# Up to this reach the FFT counts as a peer, though it spreads NaN and the errors of large values.
-FFT_REACH = 400
 Range = tuple[int, int]
 
 
 def _filter(rng: np.random.Generator, taps: Range, passes: Range, **fixed: Any) -> Problem:
     """Half of the filters are as a smoother usually is: centred, and with reflecting ends."""
     count, usual = between(rng, *taps), rng.random() < 0.5
-    drawn = {
+    drawn: dict[str, Any] = {
         "taps": count | 1 if usual else count,
         "passes": between(rng, *passes),
         "signs": str(rng.choice(["positive", "alternating"], p=[0.7, 0.3])),
@@ -32,10 +30,15 @@ def _filter(rng: np.random.Generator, taps: Range, passes: Range, **fixed: Any) 
     return Problem(1, **drawn | fixed)
 
 
+def _races_fft(p: Problem, backend: str) -> bool:
+    """An FFT spreads NaN, and large values' errors. Far out it counts only against our own."""
+    return p.reach <= experiment.WIDE_REACH or (backend, p.dtype) == ("cuda", "float32")
+
+
 def _peers(p: Problem, backend: str) -> list[str]:
     """Those that give this answer, less the ones that are sure to be far behind another."""
     folds, flat = p.filter.keeps_extension, len(p.shape) == 1
-    fft = folds and 8 <= p.reach <= FFT_REACH
+    fft = folds and p.reach >= 8 and _races_fft(p, backend)
     direct = folds and not (fft and p.reach > experiment.SHORT_REACH and p.size * p.reach > 2e9)
     if backend == "cuda":
         wanted = {"CuPy pass by pass": not folds, "CuPy folded": direct, "CuPy oaconvolve": fft}
@@ -66,7 +69,9 @@ def _draw(kind: Kind, way: Way, p: Problem, shape: tuple[int, ...], axis: int, *
     options = {key: value for key, value in options.items() if value != usual[key]} | more
     words = [f"{p.taps} taps" + " of mixed sign" * (p.signs != "positive")]
     words += [f"{key}={value}" for key, value in options.items()]
-    words += ["no FFT peer at this reach"] * (p.filter.keeps_extension and p.reach > FFT_REACH)
+    words += ["no FFT peer at this reach"] * (
+        p.filter.keeps_extension and not _races_fft(p, way.backend)
+    )
     size = " × ".join(f"{side:,}" for side in shape)
     return Draw("correlate", kind, size, ", ".join(words), way, partial(_job, p, way, options))
 

@@ -11,33 +11,45 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
-from study.gpu.lowering import compiled_as
-
-
-def _emit_claim(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
-    counter = context.make_array(kinds[0])(context, builder, values[0]).data
-    return builder.atomic_rmw("add", counter, counter.type.pointee(1), "monotonic")
+from study.gpu.lowering import compiled_as, element_pointer
 
 
-@compiled_as(lambda counter: counter.dtype, _emit_claim)
+def _emit_add(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    counter = element_pointer(context, builder, kinds, values)
+    amount = context.cast(builder, values[2], kinds[2], kinds[0].dtype)
+    return builder.atomic_rmw("add", counter, amount, "acq_rel")
+
+
+@compiled_as(lambda counters, index, amount: counters.dtype, _emit_add)
+def add(counters: Any, index: int, amount: int) -> int:
+    """Add to a counter in one step, and return what it was. Earlier writes are seen before it."""
+    counters[index] += amount
+    return counters[index] - amount
+
+
+@register_jitable
 def claim(counter: Any) -> int:
     """The number of a job that no other thread has got. They count up from 0."""
-    counter[0] += 1
-    return counter[0] - 1
+    return add(counter, 0, 1)
 
 
 @cache
-def _pool(_process: int) -> ThreadPoolExecutor:
-    """Threads do not survive a fork, so each process has its own."""
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)
+def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)
+
+
+def pool(threads: int) -> ThreadPoolExecutor:
+    """Starting threads takes as long as a small job, so they are kept. A fork loses them."""
+    return _pool(threads, os.getpid())
 
 
 def share(work: Callable[..., None], most: int, *args: Any) -> None:
     """Run ``work(counter, *args)`` on up to ``most`` threads. It must release the GIL."""
-    counter, pool = np.zeros(1, np.int64), _pool(os.getpid())
+    counter, team = np.zeros(1, np.int64), pool(numba.config.NUMBA_NUM_THREADS)
     threads = min(most, numba.get_num_threads()) if most > 1 else 1
-    helpers = [pool.submit(work, counter, *args) for _ in range(threads - 1)]
+    helpers = [team.submit(work, counter, *args) for _ in range(threads - 1)]
     try:
         work(counter, *args)
     finally:

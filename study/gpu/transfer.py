@@ -8,11 +8,9 @@ kernels.
 
 import contextlib
 import math
-import os
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache, partial
+from concurrent.futures import wait
 from typing import Any
 
 import numba
@@ -21,13 +19,15 @@ import numpy as np
 from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
 from study.gpu.jit import SIMULATED
 from study.gpu.mapped import Mapped, mapped
+from study.gpu.porters import Copies
+from study.gpu.teamwork import pool
 
 MOST_LANES = 8  # for each GPU
 PIECE_BYTES = 16 << 20
 LEAST_PIECE_BYTES = 4 << 20  # a smaller piece does not repay its thread
+PORTED_BYTES = 2 << 20  # a smaller download is left to the driver
 BUFFER_BYTES = 2 * PIECE_BYTES  # anything larger goes the driver's own, slower way
 THROUGH_BYTES = 8 << 20  # the most for ``through``, beyond which overlapping pieces is faster
-COPY_BYTES = 1 << 20  # the least for a thread that does nothing but copy
 
 
 def device_count() -> int:
@@ -137,12 +137,6 @@ def lane(index: int) -> Iterator[Lane]:
         _idle[index].append(borrowed)
 
 
-@cache
-def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
-    """Starting threads takes as long as a small job, so they are kept. A fork loses them."""
-    return ThreadPoolExecutor(threads)
-
-
 def in_threads(
     work: Callable[[Any], Any], items: Sequence[Any], threads: int
 ) -> Generator[Any, None, None]:
@@ -153,11 +147,11 @@ def in_threads(
     if min(threads, len(items)) <= 1:
         yield from map(work, items)
         return
-    pool, futures = _pool(threads, os.getpid()), []
+    team, futures = pool(threads), []
     own = int(len(items) <= threads)  # rather than wait, the caller then does the first
     try:
         for item in items[own:]:
-            futures.append(pool.submit(work, item))
+            futures.append(team.submit(work, item))
         yield from map(work, items[:own])
         for future in futures:
             yield future.result()
@@ -165,15 +159,16 @@ def in_threads(
         wait([future for future in futures if not future.cancel()])
 
 
-def _spread(target: np.ndarray, source: np.ndarray) -> None:
-    """``target[...] = source``, on several threads if there is enough to copy."""
-    parts = min(lane_count(), target.nbytes // COPY_BYTES)
-    axis = int(np.argmax(np.array(target.shape) >= parts))
-    pairs = list(zip(*(np.array_split(a, parts, axis) for a in (target, source)), strict=True))
-    list(in_threads(lambda pair: np.copyto(*pair, "unsafe"), pairs, lane_count()))
-
-
 _windows: dict[int, list[Mapped]] = defaultdict(list)
+
+
+def _window(size: int) -> tuple[Mapped, list[Mapped]]:
+    """Borrow at least so many pinned bytes; and the list to put them back on."""
+    idle = _windows[current_queue()[0]]
+    with contextlib.suppress(IndexError):
+        if (window := idle.pop()).host.size >= size:
+            return window, idle
+    return mapped((1 << (size - 1).bit_length(),), np.uint8), idle
 
 
 def through(
@@ -182,24 +177,19 @@ def through(
     dtype: np.dtype[Any],
     into: np.ndarray,
     part: Any = ...,
-    threaded: bool = False,
+    threads: int = 1,
 ) -> None:
     """Have ``work(source, target)`` read a host array and write one like it, and keep a part.
 
     Both lie in pinned host memory, so the kernels' own loads and stores cross the bus, in both
-    directions at once. If ``threaded``, this must not be called from ``in_threads``.
+    directions at once. Up to ``threads`` share the copies to and from it.
     """
     shape, size = values.shape, values.size * dtype.itemsize
-    idle, half = _windows[current_queue()[0]], size + -size % 256
-    try:
-        window = idle.pop()
-    except IndexError:
-        window = None
-    if window is None or window.host.size < 2 * half:
-        window = mapped((2 << (half - 1).bit_length(),), np.uint8)
+    half = size + -size % 256
+    window, idle = _window(2 * half)
     source, target = (np.ndarray(shape, dtype, window.host, start) for start in (0, half))
-    copy = _spread if threaded and size >= 2 * COPY_BYTES else partial(np.copyto, casting="unsafe")
-    copy(source, values)
+    copies = Copies((source, values), (into, target[part]), threads=threads)
+    copies.make(0)
     try:
         if SIMULATED:
             work(source, target)
@@ -208,17 +198,20 @@ def through(
             work(view(shape, dtype, memory), view(shape, dtype, memory + half))
     finally:
         finish()
-    copy(into, target[part])
+    copies.make(1)
     idle.append(window)
 
 
-def _copy(source: Array, target: Array) -> None:
-    """Copy between two flat arrays, of which one is on the current GPU."""
-    index, lanes = current_queue()[0], lane_count()
-    step = piece_bytes(source.nbytes, lanes) // source.itemsize
+def _copy(*pairs: tuple[Array, Array]) -> None:
+    """Copy each source to its target. They are flat, and one of the two is on the current GPU."""
+    index, lanes, pieces = current_queue()[0], lane_count(), []
+    size = piece_bytes(sum(source.nbytes for source, _ in pairs), lanes)
+    for source, target in pairs:
+        step = size // source.itemsize
+        pieces += [(source, target, slice(at, at + step)) for at in range(0, source.size, step)]
 
-    def move(start: int) -> None:
-        piece, into = source[start : start + step], target[start : start + step]
+    def move(item: tuple[Array, Array, slice]) -> None:
+        piece, into = item[0][item[2]], item[1][item[2]]
         with lane(index) as mine:
             if is_device_array(into):
                 into[...] = mine.upload(piece, piece.dtype)
@@ -226,23 +219,43 @@ def _copy(source: Array, target: Array) -> None:
                 mine.download(piece, into)
 
     finish()  # the lanes' streams do not wait for the caller's
-    for _ in in_threads(move, range(0, source.size, step), lanes):
+    for _ in in_threads(move, pieces, lanes):
         pass
+
+
+def _fetch(source: Array, target: np.ndarray) -> None:
+    """Between flat arrays. Porters copy one half out of pinned memory while the other arrives."""
+    (window, idle), half = _window(target.nbytes), target.size // 2
+    staged = np.split(np.ndarray(target.shape, target.dtype, window.host), [half])
+    copies = Copies(*zip(np.split(target, [half]), staged, strict=True), threads=lane_count())
+    source[:half].get(out=staged[0])
+    source[half:].get(out=staged[1], blocking=False)
+    copies.make(0)
+    finish()
+    copies.make(1)
+    idle.append(window)
+
+
+def upload_all(arrays: Sequence[np.ndarray]) -> list[Array]:
+    """``to_device`` for host arrays that are large together."""
+    sources = [to_host(each, each.dtype.newbyteorder("=")) for each in arrays]
+    targets = [xp().empty(source.shape, source.dtype) for source in sources]
+    _copy(*((a.ravel(), b.ravel()) for a, b in zip(sources, targets, strict=True)))
+    return targets
 
 
 def upload(values: np.ndarray) -> Array:
     """``to_device`` for a large host array."""
-    source = to_host(values, values.dtype.newbyteorder("="))
-    target = xp().empty(source.shape, source.dtype)
-    _copy(source.ravel(), target.ravel())
-    return target
+    return upload_all([values])[0]
 
 
 def download(values: Array, into: np.ndarray | None = None) -> np.ndarray:
     """``to_host`` for a large device array; or into a contiguous one of its size and type."""
     target = np.empty(values.shape, values.dtype) if into is None else into
-    if values.nbytes <= 2 * LEAST_PIECE_BYTES and not SIMULATED:
-        values.get(out=target.reshape(values.shape))
+    if SIMULATED or values.nbytes > BUFFER_BYTES:
+        _copy((to_device(values).ravel(), target.ravel()))
+    elif values.nbytes > PORTED_BYTES:
+        _fetch(to_device(values).ravel(), target.ravel())
     else:
-        _copy(to_device(values).ravel(), target.ravel())
+        values.get(out=target.reshape(values.shape))
     return target

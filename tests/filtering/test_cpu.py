@@ -9,7 +9,7 @@ from study import gpu
 from study.bench.checking import check
 from study.filtering import cpu, experiment, model, reference, shards
 from study.filtering.problems import PERIOD, Problem
-from study.gpu import transfer
+from study.gpu import porters, transfer
 
 
 @settings(max_examples=300)
@@ -42,6 +42,38 @@ def test_weights_far_longer_than_a_tile(agrees):
     agrees(rng.random(7000, np.float32), rng.random(5001) / 2500, passes=2, backend="cpu")
 
 
+@pytest.mark.parametrize(
+    "shape", [(300_001,), (3, 50_001), (40_000, 5), (3, 20, 3000), (9000, 2, 9)]
+)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_threads_share_every_kind_of_tile(agrees, monkeypatch, shape, dtype):
+    monkeypatch.setattr(cpu, "threads", lambda: 3)
+    x = np.random.default_rng(2).standard_normal(shape).astype(dtype)
+    options = {"passes": 26, "mode": "nearest", "axis": min(1, x.ndim - 1), "backend": "cpu"}
+    agrees(x, [0.3, -0.4, 0.2, 0.1], **options)
+
+
+@pytest.mark.parametrize(
+    "weights", [[0.25, -0.5, 0.25], [0.1, 0.7, 0.2], [3, 9, 2], [0.1, -1, 0.3]]
+)
+@pytest.mark.parametrize("passes", [1, 10, 23])
+def test_scaling_keeps_the_gain_and_stays_small(weights, passes):
+    f = model.Filter(np.array(weights, float), 1, passes, model.REFLECT, np.float32(0))
+    s, groups = f.scaling(f.scalable), -(-passes // f.scaling(f.scalable).every)
+    factor = float(s.first) * float(s.between) ** (groups - 1) * float(s.last)
+    assert s.ratios[1] == 1 and abs(s.first) <= 1
+    assert min(abs(s.first), 1 / abs(s.between)) >= 2.0**-model.SCALE_BITS
+    np.testing.assert_allclose(factor, f.weights[1] ** passes, 1e-5)
+
+
+def test_round_weights_are_scaled_only_by_a_power_of_two():
+    def scalable(*weights):
+        return model.Filter(np.array(weights), 1, 9, model.REFLECT, np.float32(0)).scalable
+
+    assert scalable(1, -2, 1) and scalable(3, 10, 7)
+    assert not scalable(3, -10, 7) and not scalable(-1, 0, 1)
+
+
 def test_folding_stops_short_of_underflow():
     f = model.Filter(np.array([0.25, 0.5, 0.25]), 1, 100, model.REFLECT, np.float32(0))
     assert [len(stage) for stage in f.stages(folded=True)] == [101, 101]
@@ -59,6 +91,20 @@ def test_the_repeated_answer_is_the_references(n):
 def test_the_contenders_do_the_same_job(variant):
     case = Problem(3000, 100).case("log")
     assert check(variant.name, variant.prepare(case).run(), case) < 1e-6
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize("pause", [0, 0.05])
+def test_porters_copy_each_way_only_when_asked(threads, pause):
+    values = np.arange(600_011)
+    there, back = np.zeros_like(values), np.zeros_like(values)
+    copies = porters.Copies((there, values), (back, there), threads=threads)
+    copies.make(0)
+    there *= 2
+    time.sleep(pause)
+    assert not back.any()
+    copies.make(1)
+    assert np.array_equal(back, 2 * values)
 
 
 def test_an_error_in_one_thread_stops_the_rest():

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 from support import notebook
 
-from study import gpu
+from study import filtering, gpu
 from study.bench.checking import check
-from study.filtering import cuda, launches, shards
+from study.filtering import cuda, launches, reference, shards
 from study.filtering.model import MODES
 from study.filtering.problems import Problem
 from study.gpu import transfer
@@ -36,6 +37,50 @@ def test_a_long_signal_is_folded_in_registers(agrees, monkeypatch, weights):
     monkeypatch.setattr(cuda, "MANY_VALUES", 1)
     monkeypatch.setattr(launches, "in_tiles", None)
     agrees(noise(3500), weights, passes=35, mode="nearest")
+
+
+@pytest.fixture
+def redone(monkeypatch):
+    """Lets the FFT kernel run alone, and lists whether each of its blocks had a doubt."""
+    found = []
+
+    def note(source, target, doubts):
+        found.extend(gpu.to_host(doubts).tolist())
+
+    monkeypatch.setattr(launches, "in_tiles", lambda *_, **__: [note])
+    cuda.plan.cache_clear()
+    with gpu.limited(shared_per_block=80 << 10):
+        yield found
+    cuda.plan.cache_clear()
+
+
+@pytest.mark.parametrize(("shape", "taps"), [(17_000, 301), ((2, 1500), 2100)])
+def test_the_fft_rounds_to_the_nearest_float(redone, shape, taps):
+    x, weights = noise(shape), noise(taps, "float64")
+    result = filtering.correlate(x, weights, origin=9, variant="spectral")
+    exact = ndimage.correlate1d(x.astype(float), weights, origin=9)
+    slabs = gpu.blocks_for(taps, launches.SLAB)
+    assert np.array_equal(result, exact.astype(np.float32)) or slabs > 1
+    assert abs(result - exact).max() < 2e-7 * abs(exact).max()
+    assert redone and not any(redone)
+
+
+def test_the_fft_trusts_zero_crossings_and_silence(redone):
+    x = np.float32(np.sin(np.arange(23_000) * np.pi / 500) * (np.arange(23_000) < 12_000))
+    filtering.correlate(x, np.hanning(301), variant="spectral")
+    assert redone == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize(("weights", "passes"), [(np.hanning(203)[1:-1], 1), ([1, -2, 1], 5)])
+@pytest.mark.parametrize("bad", [np.nan, -np.inf, 1e30])
+def test_a_bad_value_does_not_spoil_the_ffts_tile(monkeypatch, weights, passes, bad):
+    monkeypatch.setattr(cuda, "STAGE_COST", 0)
+    x = noise(9500)
+    x[8500] = bad
+    with gpu.limited(shared_per_block=80 << 10, multiprocessors=1):
+        result = filtering.correlate(x, weights, passes=passes, variant="spectral")
+    expected = reference.correlate(x, weights, passes)
+    np.testing.assert_allclose(result, expected, 1e-4, 1e-3)
 
 
 def test_warps_beyond_the_last_row_touch_nothing(agrees):

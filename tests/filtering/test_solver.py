@@ -1,9 +1,11 @@
 """The public call. These run on the GPU where there is one, and on the CPU otherwise."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support import compilations
 
 from study import filtering
 from study.filtering.model import MODES
@@ -115,6 +117,38 @@ def test_bad_input_is_named(error, name, value):
     filtering.correlate(NOISE, SMOOTH)  # a request that is remembered must not excuse a bad one
     with pytest.raises(error, match=rf"^{name} "):
         filtering.correlate(**{"x": NOISE, "weights": SMOOTH, name: value})
+
+
+def test_a_remembered_request_follows_its_arrays(agrees):
+    x, weights = NOISE.copy(), np.array(SMOOTH)
+    first = agrees(x, weights, passes=2)
+    kept, x[7], weights[0] = first.copy(), 9, -1
+    agrees(x, weights, passes=2)
+    assert np.array_equal(first, kept)
+
+
+def test_threads_that_make_one_request_get_their_own_results():
+    def run(level):
+        return filtering.correlate(np.full(400_000, level, np.float32), SMOOTH, passes=3).min()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(run, range(40))) == list(range(40))
+
+
+@pytest.mark.parametrize("backend", ["auto", "cpu"])
+def test_new_shapes_and_constants_compile_nothing(backend):
+    def run(n, scale):
+        x = np.resize(NOISE, (2, n))
+        x.flags.writeable = n % 2
+        options = {"passes": 2 + n % 3, "mode": MODES[n % 5], "cval": scale, "backend": backend}
+        filtering.correlate(x, np.ones(2 + n % 7) * scale, **options)
+
+    run(4, 0.1)
+    run(4004, 0.1)
+    with compilations() as found:
+        for n in (1, 37, 1000, 5003):
+            run(n, 1 / n)
+    assert not found
 
 
 def test_devices_are_not_ignored_on_the_cpu():

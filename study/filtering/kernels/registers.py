@@ -71,8 +71,17 @@ def registers(itemsize: int, taps: int, unit: bool) -> Kernel:
 
     @gpu.kernel(launch_bounds=(WARP, 12 if itemsize == 4 else 8))
     def fuse(
-        source: Any, target: Any, line: spans.Line, scaling: Scaling, passes: int, useful: int
+        source: Any,
+        target: Any,
+        doubts: Any,
+        each: int,
+        line: spans.Line,
+        scaling: Scaling,
+        passes: int,
+        useful: int,
     ) -> None:
+        if spans.is_settled(doubts, each, useful):
+            return
         span = cuda.shared.array(0, source.dtype)
         window = cuda.local.array(window_size, source.dtype)
         values = window[:run]

@@ -8,7 +8,7 @@ columns are interleaved, a run goes down one of them, and is an odd number of va
 from functools import cache
 from typing import Any, NamedTuple
 
-from numba import cuda, int32, int64, uint32, uint64
+from numba import cuda, int32, int64, uint32
 
 from study import gpu
 from study.filtering.kernels import runs, spans
@@ -21,7 +21,6 @@ STREAMING_RUN_BYTES = 80  # for the most loads in flight, when memory is the lim
 LONG_RUN_BYTES = 144  # for the fewest reads of the tile, when arithmetic is
 INTERLEAVED_RUN = 17
 MOST_THREADS = 128
-SECTOR_BYTES = 32
 
 
 class Stages(NamedTuple):
@@ -37,10 +36,10 @@ class Stages(NamedTuple):
 def sliding(itemsize: int, run: int, interleaved: bool) -> Kernel:
     """A kernel whose blocks each read a tile and ``extra`` values more, and keep ``useful``.
 
-    Shared memory holds the tile, as many positions more as a stage has taps, and a value a thread.
+    Shared memory holds the tile, and as many positions more as a stage has taps.
     """
     window_size, run_bytes = run + CHUNK, run * itemsize
-    blocks = 7 if run_bytes <= SHORT_RUN_BYTES else 5 if run_bytes <= STREAMING_RUN_BYTES else 4
+    blocks = 7 if run_bytes <= SHORT_RUN_BYTES else 6 if run_bytes <= STREAMING_RUN_BYTES else 4
     read, write = read_run(itemsize), write_run(itemsize)
     take, put = runs.read_spaced, runs.write_spaced
     if not interleaved:
@@ -68,6 +67,8 @@ def sliding(itemsize: int, run: int, interleaved: bool) -> Kernel:
     def slide(
         source: Any,
         target: Any,
+        doubts: Any,
+        each: int,
         line: spans.Line,
         weights: Any,
         stages: Stages,
@@ -75,21 +76,20 @@ def sliding(itemsize: int, run: int, interleaved: bool) -> Kernel:
         extra: int,
         add: bool,
     ) -> None:
+        if spans.is_settled(doubts, each, useful):
+            return
         tile, sums = cuda.shared.array(0, source.dtype), cuda.local.array(run, source.dtype)
         thread, lane = int64(cuda.threadIdx.x), int64(cuda.threadIdx.x) & WARP - 1
         offset = (thread - lane) * run  # of the warp's span in the tile
         place = int64(cuda.blockIdx.x) * useful + offset
-        # Asking for all the weights now brings them into the L1 cache with a single wait.
-        touched = weights[uint64(min(thread * SECTOR_BYTES // itemsize, len(weights) - 1))]
         first = spans.inner_start(line, place, WARP * run)
         if first >= 0:
             spans.load_inside(source, first - line.left + lane, tile, offset + lane, sums)
         else:
             spans.load_across(source, line, place, tile[offset:], sums)
-        size = int64(cuda.blockDim.x) * run
         if extra:
+            size = int64(cuda.blockDim.x) * run
             spans.load_extra(source, line, place - offset + size, tile[size:], extra)
-        tile[uint64(size + stages.last_start * line.columns + thread)] = touched
 
         step, mine, active = 1, thread * run, True
         if interleaved:

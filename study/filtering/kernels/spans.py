@@ -9,8 +9,18 @@ from typing import Any, NamedTuple
 from numba import cuda, int32, int64, uint32, uint64
 
 from study import gpu
-from study.filtering.model import extend
+from study.filtering.model import CONSTANT, extend
+from study.gpu.voting import ballot
 from study.gpu.warp import WARP
+
+
+class Image(NamedTuple):
+    """Where the mode finds value i if that is less than a row's length beyond an end."""
+
+    holds: bool  # or some places lie further out, or hold the constant
+    slope: int
+    before: int  # value i is then before + slope · i,
+    after: int  # or after + slope · i
 
 
 class Line(NamedTuple):
@@ -27,6 +37,7 @@ class Line(NamedTuple):
     columns: int
     mode: int
     cval: Any
+    image: Image
 
 
 @gpu.inlined
@@ -53,35 +64,50 @@ def fetch(source: Any, line: Line, row: int, j: int) -> Any:
 
 
 @gpu.inlined
+def fetch_place(source: Any, line: Line, place: int) -> Any:
+    row, j = locate(line, place)
+    return fetch(source, line, row, j)
+
+
+@gpu.inlined
 def load_extensions(source: Any, line: Line, row: int, j: int, span: Any, size: int) -> None:
     """Fill those places of a span, which starts at place j of a row, that lie beyond row ends."""
     before = min(max(line.left, 0), line.pitch)
     after = min(max(line.left + line.n, 0), line.pitch)
     each = before + line.pitch - after  # such places in one row; they are numbered along the line
     rows, end = locate(line, j + size)
-    count = min(j, before) + max(j - after, 0) + cuda.laneid
-    while count < rows * each + min(end, before) + max(end - after, 0):
-        further = int64(uint32(count) // uint32(each))
-        k = count - further * each
-        place = k if k < before else k - before + after
-        span[uint64(further * line.pitch + place - j)] = fetch(source, line, row + further, place)
-        count += WARP
+    done = min(j, before) + max(j - after, 0)
+    total = rows * each + min(end, before) + max(end - after, 0)
+    while done < total:
+        count = done + cuda.laneid
+        if count < total:
+            further = int64(uint32(count) // uint32(each))
+            k = count - further * each
+            place = k if k < before else k - before + after
+            slot = uint64(further * line.pitch + place - j)
+            span[slot] = fetch(source, line, row + further, place)
+        cuda.syncwarp()  # or the compiler unrolls this rare loop, and takes far longer
+        done += WARP
 
 
 @gpu.inlined
 def load_across(source: Any, line: Line, place: int, span: Any, values: Any) -> None:
-    """Load a span that crosses the end of a row: the rows' own values first, then the rest."""
+    """Load a span that crosses the end of a row: all at once if the image holds, else in turn."""
     lane, (row, start) = int64(cuda.laneid), locate(line, place)
     j, at = start + lane, row * line.n + start + lane - line.left
     for k in range(len(values)):
         j, at = carry(line, j, at)
-        real = (uint64(j - line.left) < uint64(line.n)) & (at < source.size)
-        values[k] = source[uint64(at)] if real else line.cval
+        i, image = j - line.left, line.image
+        own, row_start = uint64(i) < uint64(line.n), at - i
+        i = i if own else (image.before if i < 0 else image.after) + image.slope * i
+        real = (own | image.holds) & (row_start < source.size)
+        values[k] = source[uint64(row_start + i)] if real else line.cval
         j, at = j + WARP, at + WARP
     for k in range(len(values)):
         span[uint64(lane + WARP * k)] = values[k]
-    cuda.syncwarp()  # another lane may replace what this one has just written
-    load_extensions(source, line, row, start, span, WARP * len(values))
+    if not line.image.holds and line.mode != CONSTANT:
+        cuda.syncwarp()  # another lane may replace what this one has just written
+        load_extensions(source, line, row, start, span, WARP * len(values))
 
 
 @gpu.inlined
@@ -106,6 +132,16 @@ def inner_start(line: Line, place: int, size: int) -> int:
 
 
 @gpu.inlined
+def is_settled(doubts: Any, each: int, useful: int) -> bool:
+    """Whether an earlier kernel has this block's results right. A doubt covers ``each`` places."""
+    if not each:
+        return False
+    place = int64(cuda.blockIdx.x) * useful
+    k = int64(uint64(place) // uint64(each)) + cuda.laneid
+    return not ballot(k < len(doubts) and k * each < place + useful and doubts[uint64(k)] != 0)
+
+
+@gpu.inlined
 def load_inside(source: Any, first: int, tile: Any, slot: int, values: Any) -> None:
     """Copy every 32nd value. All the loads are asked for before any is waited for."""
     for k in range(len(values)):
@@ -122,8 +158,11 @@ def load_extra(source: Any, line: Line, place: int, tile: Any, count: int) -> No
         while k < count:
             tile[uint64(k)] = source[uint64(first - line.left + k)]
             k += cuda.blockDim.x
-    while k < count:
-        tile[uint64(k)] = fetch(source, line, *locate(line, place + k))
+        return
+    while k - cuda.threadIdx.x < count:
+        if k < count:
+            tile[uint64(k)] = fetch_place(source, line, place + k)
+        cuda.syncwarp()  # as in load_extensions
         k += cuda.blockDim.x
 
 
