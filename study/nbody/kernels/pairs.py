@@ -27,7 +27,7 @@ def held_by(form: Form) -> int:
     """How many targets a lane holds: the fastest count that its registers have room for."""
     if form.real is np.float64:
         return 9
-    return 10 if form.two_part else 19 if form.weighted else 20
+    return 10 if form.two_part else 16 if form.weighted else 19
 
 
 @gpu.inlined
@@ -53,8 +53,10 @@ def meeting(form: Form, held: int) -> Kernel:
     @gpu.inlined
     def apply(targets: Any, pulls: Any, reaction: Any, mass: Any, d: Any, s: Any) -> Any:
         for k in range(held):
-            e, pull = (d[k, 0], d[k, 1], d[k, 2]), (pulls[k, 0], pulls[k, 1], pulls[k, 2])
+            e = d[k, 0], d[k, 1], d[k, 2]
             reaction = add_pull(reaction, e, s[k] * targets[k, 3] if weighted else s[k])
+        for k in range(held):
+            e, pull = (d[k, 0], d[k, 1], d[k, 2]), (pulls[k, 0], pulls[k, 1], pulls[k, 2])
             pull = add_pull(pull, e, s[k] * mass if weighted else s[k])
             pulls[k, 0], pulls[k, 1], pulls[k, 2] = pull
         return reaction
@@ -64,8 +66,8 @@ def meeting(form: Form, held: int) -> Kernel:
         d, s = cuda.local.array((held, 3), real), cuda.local.array(held, real)
         reaction, turn, lane = (zero, zero, zero), np.uint32(0), cuda.threadIdx.x
         while True:
-            following = get(ring, lane + turn + 1)  # a turn early, so nobody waits for it
             measure(targets, source, eps2, d, s)
+            following = get(ring, lane + turn + 1)  # a turn early, so nobody waits for it
             reaction = apply(targets, pulls, reaction, source[3], d, s)
             reaction = from_lane(reaction, np.int32((lane + 1) % WARP))
             source, turn = following, np.uint32(turn + 1)
@@ -131,7 +133,8 @@ def pairs(form: Form, held: int) -> Kernel:
             clear(pulls)
             mine = sums[3 * tile * (warp + row) + lane :]
             theirs = band.reactions + 3 * row * band.pitch - band.first
-            for chunk in range(1, end - begin + 1):
+            done, count = np.uint32(0), np.uint32(end - begin)
+            while done < count:
                 source = replaced(body, body[0] if j <= last else far, body[3])
                 cuda.syncwarp(ALL_LANES)  # every lane has finished with the last chunk
                 put(ring, lane, source)
@@ -144,9 +147,9 @@ def pairs(form: Form, held: int) -> Kernel:
                 if lane < width:
                     for axis in range(3):
                         sums[np.uint64(theirs + axis * band.pitch + j)] = reaction[axis]
-                if chunk % RUN == 0 or chunk == end - begin:
-                    put_aside(pulls, mine, chunk > RUN)
-                j = np.uint32(j + width)
+                j, done = np.uint32(j + width), np.uint32(done + 1)
+                if done % np.uint32(RUN) == 0 or done == count:
+                    put_aside(pulls, mine, done > RUN)
             row += 1
 
     return run
