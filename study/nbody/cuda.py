@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -24,7 +24,7 @@ from study.nbody.problem import Problem, explain_fault
 
 VARIANTS = launches.VARIANTS
 LARGE = 50_000  # bodies from which asking the card a question is a small part of the job
-KEPT_BYTES = 32 << 20
+KEPT_BYTES = 16 << 20
 NO_SHIFT = (0.0, 0.0, 0.0)
 namespace = gpu.xp
 
@@ -38,6 +38,17 @@ class Desk(threading.local):
     def __init__(self, index: int):
         self.fault, self.parts = mapped((1,), np.int32), mapped((PARTS.size,), PARTS.dtype)
         self.memory = gpu.xp().empty(0, np.uint8)
+        self.carried: list[Any] = []
+
+    def send(self, arrays: Sequence[Array]) -> list[Array]:
+        """The arrays on the card, until the next are sent. The first holds the positions."""
+        if not all(map(parcel.is_small, arrays)):
+            if len(arrays[0]) >= LARGE:
+                launches.require_room(len(arrays[0]), arrays[0].itemsize)
+            return parcel.send(arrays, [each.dtype for each in arrays])
+        if (kinds := [(each.shape, each.dtype) for each in arrays]) != self.carried:
+            self.parcel, self.carried = parcel.Parcel(arrays, [kind for _, kind in kinds]), kinds
+        return self.parcel.send(arrays)
 
     def room(self, size: int) -> Array:
         memory = self.memory
@@ -73,12 +84,6 @@ def _place() -> tuple[Any, Desk]:
     return (index, *LIMITS.items()), _desk(index)
 
 
-def _send(p: Problem, arrays: Sequence[Array]) -> list[Array]:
-    if len(arrays[0]) >= LARGE:
-        launches.require_room(len(arrays[0]), np.dtype(p.real).itemsize)
-    return parcel.send(arrays, [each.dtype for each in arrays])
-
-
 def _as_given(card: Any, p: Problem, variant: str | None) -> Launches | None:
     """Launches in the caller's units, which find a fault if those will not do.
 
@@ -106,6 +111,7 @@ def _surveyed(
     look, rows = launches.surveying(card, n, stored, None if p.masses is None else masses.dtype)
     look(x, masses, desk.parts.device)
     finish()
+    desk.fault.host[0] = 0
     most = desk.parts.host[: rows * COLUMNS].reshape(rows, COLUMNS).max(axis=0).tolist()
     if max(most) == math.inf or most[7] > 0:
         explain_fault(p)
@@ -124,64 +130,74 @@ def _surveyed(
     return plan, weights, origin
 
 
-def route(p: Problem, variant: str | None) -> Route:
-    """Gives the accelerations for any ``arrays`` that are like this problem's."""
-    (card, desk), shape, real = _place(), p.positions.shape, p.real
-    as_given, on_host = _as_given(card, p, variant), not gpu.is_device_array(p.positions)
-    ready = as_given and all(gpu.is_device_array(a) and a.flags.c_contiguous for a in p.arrays)
-    small = on_host and p.positions.size <= PARTS.size  # so the result can go straight to the host
-    (reserve, wrap), blank = (
-        in_two_steps(shape, real),
+def _route(
+    p: Problem, variant: str | None, like: Sequence[Array], attempt: Callable[..., Any]
+) -> Route:
+    """Tries ``attempt(plan, x, weights, v)`` in the caller's units, and then in better ones.
+
+    The route takes arrays ``like`` these: the problem's, and then any velocities.
+    """
+    (card, desk), count = _place(), len(p.arrays)
+    as_given, blank = (
+        _as_given(card, p, variant),
         dataclasses.replace(p, positions=None, masses=None),
     )
+    ready = as_given and all(gpu.is_device_array(a) and a.flags.c_contiguous for a in like)
 
-    def attempt(plan: Launches, x: Array, weights: Array) -> Array | None:
-        desk.fault.host[0] = 0
-        if small:
-            desk.pull(plan, x, weights, desk.parts.device)
-            return None if desk.faulty() else np.ndarray(shape, real, desk.parts.host).copy()
-        desk.pull(plan, x, weights, memory := reserve())
-        out = parcel.receive(wrap(memory)) if on_host else wrap(memory)
-        return None if desk.faulty() else out
-
-    def run(arrays: Sequence[Array]) -> Array:
-        if not (ready and arrays[0].data.device_id == arrays[-1].data.device_id == card[0]):
-            arrays = _send(blank, arrays)
-        x, masses = arrays[0], arrays[-1]
-        if as_given and (out := attempt(as_given, x, masses)) is not None:
-            return out
-        p = dataclasses.replace(blank, positions=x, masses=masses if len(arrays) > 1 else None)
+    def run(arrays: Sequence[Array]) -> Any:
+        for each in arrays:
+            if not ready or each.data.device_id != card[0]:
+                arrays = desk.send(arrays)
+                break
+        x, masses, v, desk.fault.host[0] = arrays[0], arrays[count - 1], arrays[-1], 0
+        if as_given and (found := attempt(as_given, x, masses, v)) is not None:
+            return found
+        p = dataclasses.replace(blank, positions=x, masses=masses if count > 1 else None)
         plan, weights, _ = _surveyed(p, x, masses, variant)
-        if (out := attempt(plan, x, weights)) is None:
-            explain_fault(p)
-        return out
+        if (found := attempt(plan, x, weights, v)) is None:
+            explain_fault(p, *arrays[count:])
+        return found
 
     return run
 
 
-def energy(p: Problem, velocities: Array) -> float:
-    (card, desk), (v, *sent) = _place(), _send(p, (velocities, *p.arrays))
-    x, masses = sent[0], sent[-1]
-    v = v if v.dtype == x.dtype else v.astype(x.dtype)
+def accelerations(p: Problem, variant: str | None) -> Route:
+    """Gives them for any arrays that are like the problem's."""
+    desk, shape, real = _place()[1], p.positions.shape, p.real
+    (reserve, wrap), on_host = in_two_steps(shape, real), not gpu.is_device_array(p.positions)
 
-    def attempt(plan: Launches, weights: Array) -> float | None:
-        (launch, count), desk.fault.host[0] = plan.energy, 0
-        launch(x, weights, v, desk.parts.device, desk.fault.device, 0)
-        return None if desk.faulty() else plan.mass * float(np.add.reduce(desk.parts.host[:count]))
+    def attempt(plan: Launches, x: Array, weights: Array, _: Array) -> Array | None:
+        desk.pull(plan, x, weights, memory := reserve())
+        out = parcel.receive(wrap(memory)) if on_host else wrap(memory)
+        return None if desk.faulty() else out
 
-    if (plan := _as_given(card, p, None)) and (total := attempt(plan, masses)) is not None:
-        return total
-    if (total := attempt(*_surveyed(p, x, masses, None)[:2])) is None:
-        explain_fault(p, velocities)
-    return total
+    def straight_home(plan: Launches, x: Array, weights: Array, _: Array) -> Array | None:
+        desk.pull(plan, x, weights, desk.parts.device)
+        return None if desk.faulty() else np.ndarray(shape, real, desk.parts.host).copy()
+
+    fits = on_host and math.prod(shape) * real().itemsize <= desk.parts.host.nbytes
+    return _route(p, variant, p.arrays, straight_home if fits else attempt)
+
+
+def energy(p: Problem, velocities: Array) -> Route:
+    """Gives it for any arrays that are like the problem's, followed by velocities like these."""
+    desk = _place()[1]
+
+    def attempt(plan: Launches, x: Array, weights: Array, v: Array) -> float | None:
+        (launch, count), parts = launches.auditing(plan, v.dtype), desk.parts
+        launch(x, weights, v, parts.device, desk.fault.device, 0)
+        return None if desk.faulty() else plan.mass * float(np.add.reduce(parts.host[:count]))
+
+    return _route(p, None, (*p.arrays, velocities), attempt)
 
 
 class Leapfrog:
     """A run's state, and its steps."""
 
     def __init__(self, p: Problem, velocities: Array, dt: float, variant: str | None):
-        (_, desk), (v, *sent) = _place(), _send(p, (velocities, *p.arrays))
-        x, n, stored, desk.fault.host[0] = sent[0], len(v), sent[0].dtype.type, 0
+        desk = _place()[1]
+        *sent, v = desk.send((*p.arrays, velocities))
+        x, n, stored = sent[0], len(v), sent[0].dtype.type
         self.plan, self.weights, origin = _surveyed(p, x, sent[-1], variant, running=True)
         self.desk, self.faulty, self.state = desk, desk.faulty, gpu.xp().empty((3, n, 3), stored)
         self.x = _convert(x, self.state[0], shift=(-origin[0], -origin[1], -origin[2]))
@@ -191,7 +207,7 @@ class Leapfrog:
         rate = self.plan.device.fma_rate(p.real().itemsize)
         self.quantum = 1 + int(1e-3 * rate / (n * n + 10**7))  # steps that take a few milliseconds
         self.audits: list[float] = []
-        self.pending = 0  # audits whose parts have not been read
+        self.pending = self.filled = 0  # audits that have not been read, and their parts
 
     def advance(self, steps: int, due: int, every: int, frames: Array, row: int) -> None:
         """Take the steps. After ``due`` of them, and ``every`` so many more, fill the next row."""
@@ -210,17 +226,17 @@ class Leapfrog:
 
     def audit(self) -> None:
         """Queue the energy. The run waits only when there is no room for its parts."""
-        (launch, count), desk = self.plan.energy, self.desk
-        if (self.pending + 1) * count > PARTS.size:
+        (launch, count), desk = launches.auditing(self.plan, self.v.dtype), self.desk
+        if self.filled + count > PARTS.size:
             self.energies()
-        parts = desk.parts.device, desk.fault.device, self.pending * count
+        parts = desk.parts.device, desk.fault.device, self.filled
         launch(self.x, self.weights, self.v, *parts)
-        self.pending += 1
+        self.pending, self.filled = self.pending + 1, self.filled + count
 
     def energies(self) -> list[float]:
         if self.pending:
             finish()
-            parts = self.desk.parts.host[: self.pending * self.plan.energy[1]]
+            parts = self.desk.parts.host[: self.filled]
             self.audits += (self.plan.mass * parts.reshape(self.pending, -1).sum(axis=1)).tolist()
-            self.pending = 0
+            self.pending = self.filled = 0
         return self.audits

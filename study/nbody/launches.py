@@ -131,21 +131,20 @@ class Launches:
             found.append((meet, Prepared(bands.gather(form, held), *shape, *args)))
         return size * real.itemsize, found
 
-    @cached_property
-    def energy(self) -> tuple[Prepared, int]:
-        """``(x, weights, v, parts, fault, first part)``, and how many parts it fills."""
-        rows, resident = (
-            blocks_for(self.n, WARP),
-            direct.RESIDENT_BLOCKS * self.device.multiprocessors,
-        )
-        slices = min(blocks_for(2 * resident, rows), blocks_for(self.n, 4 * direct.THREADS))
-        blocks = min(MOST_BLOCKS, rows * slices)
-        slots = (self.vectors, self.weights, self.vectors, PARTS, FAULT, Count)
-        args = (*slots, slices, self.frame, self.limit, self.potential_gain)
-        return Prepared(energy.energy(self.form), blocks, direct.THREADS, *args), blocks
-
 
 launches_for = lru_cache(64)(Launches)  # a call is often repeated with new positions
+
+
+@lru_cache(64)
+def auditing(launches: Launches, velocities: Any) -> tuple[Prepared, int]:
+    """``(x, weights, v, parts, fault, first part)``, and how many parts of the energy it fills."""
+    n, resident = launches.n, direct.RESIDENT_BLOCKS * launches.device.multiprocessors
+    rows = blocks_for(n, WARP)
+    slices = min(blocks_for(2 * resident, rows), blocks_for(n, 4 * direct.THREADS))
+    blocks = min(MOST_BLOCKS, rows * slices)
+    slots = (launches.vectors, launches.weights, Slot(3 * n, velocities), PARTS, FAULT, Count)
+    args = (*slots, slices, launches.frame, launches.limit, launches.potential_gain)
+    return Prepared(energy.energy(launches.form), blocks, direct.THREADS, *args), blocks
 
 
 @lru_cache(64)

@@ -14,7 +14,7 @@ from study.nbody.problem import pose, velocities_for
 from study.progress import pieces
 
 NEVER = 1 << 62  # steps
-_routes = Routes()
+_forces, _energies = Routes(), Routes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def accelerations(
         single = masses is None or type(masses) is float
         arrays = (positions,) if single else (positions, masses)
         options = backend, masses if single else (), softening, G, dtype, variant
-        if route := _routes.find(arrays, *options):
+        if route := _forces.find(arrays, *options):
             return route(arrays)
     p = pose(positions, masses, softening, G, dtype)
     engine = _engine(backend, variant)
@@ -64,9 +64,9 @@ def accelerations(
         return gpu.namespace(p.positions).zeros((0, 3), p.real)
     if engine is cpu:
         return cpu.accelerations(p)
-    route = cuda.route(p, variant)
+    route = cuda.accelerations(p, variant)
     if p.positions is positions and (single or p.masses is masses):
-        _routes.keep(route, arrays, *options)
+        _forces.keep(route, arrays, *options)
     return route(p.arrays)
 
 
@@ -81,9 +81,20 @@ def energy(
     backend: str = "auto",
 ) -> float:
     """Kinetic plus potential energy. The arguments are those of ``accelerations``."""
+    if backend != "cpu":
+        single = masses is None or type(masses) is float
+        arrays = (positions, velocities) if single else (positions, masses, velocities)
+        options = backend, masses if single else (), softening, G, dtype
+        if route := _energies.find(arrays, *options):
+            return route(arrays)
     p = pose(positions, masses, softening, G, dtype)
     v, engine = velocities_for(p, velocities), _engine(backend, None)
-    return engine.energy(p, v) if len(v) else 0.0
+    if engine is cpu or not len(v):
+        return cpu.energy(p, v) if len(v) else 0.0
+    route = cuda.energy(p, v)
+    if p.positions is positions and v is velocities and (single or p.masses is masses):
+        _energies.keep(route, arrays, *options)
+    return route((*p.arrays, v))
 
 
 def simulate(
@@ -122,7 +133,7 @@ def simulate(
     def refuse_faults(now: int) -> None:
         if run.faulty():
             # This raises if the bodies were at fault from the start.
-            cpu.accelerations(p) if engine is cpu else cuda.route(p, variant)(p.arrays)
+            cpu.accelerations(p) if engine is cpu else cuda.accelerations(p, variant)(p.arrays)
             checks.finite("velocities", given)
             raise ValueError(
                 f"bodies collided, or left the range of {home.dtype}, by step {now}: "

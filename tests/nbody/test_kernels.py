@@ -37,7 +37,7 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(pairs, "RESIDENT_WARPS", 3)
     monkeypatch.setattr(launches, "MOST_ROWS", 2)
     monkeypatch.setattr(cuda, "launches_for", launches.Launches)
-    monkeypatch.setattr(solver, "_routes", Routes())
+    monkeypatch.setattr(solver, "_forces", Routes())
 
 
 @pytest.mark.parametrize(("stored", "real", "weighted"), FORMS)
