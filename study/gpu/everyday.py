@@ -87,10 +87,13 @@ def _reduction(join: Any) -> Any:
 
     def together(values: Any, nothing: Any) -> Any:
         first, size = teams.crew(len(values))
-        result, turns = nothing, np.uint32(len(values) - first + size - 1) // np.uint32(size)
-        i, left = np.uint32(first), np.int32(turns)
-        while left > 0:  # counted, so that the compiler unrolls it
-            result, i, left = join(result, values[i]), np.uint32(i + size), np.int32(left - 1)
+        result, i, step = nothing, np.uint32(first), np.uint32(size)
+        while np.uint32(i + 3 * step) < np.uint32(len(values)):  # four loads are in flight at once
+            one = join(values[i], values[np.uint32(i + step)])
+            other = join(values[np.uint32(i + 2 * step)], values[np.uint32(i + 3 * step)])
+            result, i = join(result, join(one, other)), np.uint32(i + 4 * step)
+        while i < np.uint32(len(values)):
+            result, i = join(result, values[i]), np.uint32(i + step)
         return joined(result, nothing, size)[1]
 
     def reduce(values: Any, nothing: Any) -> Any:

@@ -125,7 +125,7 @@ def crew(turns: int) -> Any:
 
 
 @inlined
-def _meet_squad() -> None:
+def meet_squad() -> None:
     if cuda.blockDim.x == WARP:
         cuda.syncwarp()
     else:
@@ -155,12 +155,12 @@ def _exchange(value: Any, ordered: bool) -> Any:
 @inlined
 def muster() -> None:
     """A team's barrier. After it, each thread sees what all wrote to global memory before it."""
-    _meet_squad()
+    meet_squad()
     if _count(PARTS) > 1:
         if cuda.threadIdx.x < WARP:
             release()
             _exchange(0.0, True)
-        _meet_squad()
+        meet_squad()
 
 
 @inlined
@@ -212,10 +212,10 @@ def scan(join: Any) -> Any:
             mine = np.uint32(first + cuda.threadIdx.x // WARP)
             if cuda.laneid == 0:
                 _note(mine, total)
-            _meet_squad()
+            meet_squad()
             if cuda.threadIdx.x < WARP:
                 of_warps(first, nothing, size)
-            _meet_squad()
+            meet_squad()
             before = type(value)(join(unpacked(_notes()[0][mine], value), before))
             total = unpacked(_notes()[0][np.uint32(TOTAL + cuda.threadIdx.y)], value)
         return before, total

@@ -37,6 +37,10 @@ inner = numba.njit(**SETTINGS | UNWRAPPED, _nrt=False)  # the same, if Python ne
 def fill(r1: Any, r2: Any, pairs: Any, rows: Any, seed: int, iteration: int, first: int) -> None:
     """The random words of a tile whose first particle is ``first``."""
     prefer_wide_vectors()
+    if not len(pairs):  # a row has one coordinate, and uses half a draw
+        for k in range(len(r1)):
+            r1[k], r2[k] = draw(seed, iteration, first + k, 0)[:2]
+        return
     for k in range(len(r1) // 2):
         words = draw(seed, iteration, first + rows[k], pairs[k])
         r1[2 * k], r2[2 * k], r1[2 * k + 1], r2[2 * k + 1] = words
@@ -130,7 +134,7 @@ def scatter(arrays: Any, box: Any, seeds: Any, particles: int, pitch: int) -> No
         pair = model.starting_pair(len(box) // (2 * pitch), own)
         for j in range(0, pitch, 2):
             r, at = draw(seeds[swarm], 0, own, j // 2), 3 * i * pitch + j
-            for k in range(2):
+            for k in range(min(2, pitch)):
                 begun = model.start(box, pitch, pair, j + k, r[2 * k], r[2 * k + 1])
                 state.positions[at + k], state.positions[at + pitch + k] = begun
         state.values[i], state.marks[i] = WORST, model.FIRST_MARK
@@ -175,7 +179,8 @@ def loop_for(objective: Any) -> Any:
 def tile_of(pitch: int) -> tuple[np.ndarray, ...]:
     """Each coordinate's column; and for each pair of them, its number in its row, and that row."""
     rows, columns = np.divmod(np.arange(max(1, TILE // pitch) * pitch, dtype=np.int32), pitch)
-    return columns, columns[::2] // 2, rows[::2].copy()
+    firsts = slice(0, len(columns) if pitch > 1 else 0, 2)
+    return columns, columns[firsts] // 2, rows[firsts].copy()
 
 
 @lru_cache(8)

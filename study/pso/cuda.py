@@ -27,7 +27,7 @@ POST, BYTE = 16, np.dtype(np.uint8)
 @lru_cache(64)
 def _scatter(card: int, shape: Any, edges: Any, box: Any, real: Any) -> Prepared:
     (swarms, particles, _), (pairs, _, pitch) = shape, box
-    blocks = blocks_for(swarms * particles * pitch // 2, scatter.THREADS)
+    blocks = blocks_for(swarms * particles * blocks_for(pitch, 2), scatter.THREADS)
     args = (Slot(edges[-1], BYTE), edges, swarms, particles, pitch, pairs)
     return Prepared(scatter.scatter(real.type), blocks, scatter.THREADS, *args)
 

@@ -23,7 +23,7 @@ WIDEST = 256  # threads that move a particle, if one thread has to combine their
 SQUADS = (128, 256, 512, 1024)  # threads; a block has only 15 barriers to give its squads
 WORTH_A_TEAM = 256  # values that scoring a point reads; half as many will do in a small swarm
 # What a team's steps cost, in the time that a full multiprocessor spends on one coordinate.
-LATENCY, PARTICLE, BARRIERS, EXCHANGE, POST = 400, 4000, 1000, 4000, 100
+LATENCY, PARTICLE, BARRIERS, EXCHANGE, POST = 400, 4000, 800, 3000, 100
 
 
 class Launch(NamedTuple):
@@ -61,7 +61,7 @@ def can_hold(chunks: int, share: int) -> bool:
     return chunks <= WIDEST and resident_threads(chunks, share) <= MOST_THREADS
 
 
-def choose_team(particles: int, work: int, totals: int, places: int) -> tuple[int, int]:
+def choose_team(particles: int, work: int, exchanges: int, places: int) -> tuple[int, int]:
     """The threads of a squad, and the squads of a team, that should finish soonest."""
 
     def cost(team: tuple[int, int]) -> int:
@@ -69,7 +69,7 @@ def choose_team(particles: int, work: int, totals: int, places: int) -> tuple[in
         squads = blocks_for(particles * parts, places)
         rounds = blocks_for(squads, MOST_THREADS // squad)
         turns = max(4, blocks_for(work, squad * parts))
-        meetings = (totals or 2) * (BARRIERS * (squad > WARP) + EXCHANGE * (parts > 1))
+        meetings = 2 * BARRIERS * (squad > WARP) + exchanges * EXCHANGE * (parts > 1)
         busy = turns * max(LATENCY, squad * blocks_for(squads, rounds))
         return rounds * (PARTICLE + meetings + busy) + POST * parts
 
@@ -82,10 +82,10 @@ def choose_team(particles: int, work: int, totals: int, places: int) -> tuple[in
 
 
 def in_teams(
-    variant: str, shape: tuple[int, int, int], width: int, team: tuple[int, int], places: int
+    variant: str, shape: tuple[int, int, int], width: int, team: tuple[int, int, bool], places: int
 ) -> Launch:
     """``places`` is how many blocks can wait for each other."""
-    (swarms, particles, dimensions), (squad, parts) = shape, team
+    (swarms, particles, dimensions), (squad, parts, is_short) = shape, team
     needed = blocks_for(particles, WARP) if variant == "solo" else particles * parts  # squads
     most = MOST_THREADS // squad
     fewest = blocks_for(needed, most) if parts > 1 else 1  # no part of a team can wait its turn
@@ -94,7 +94,15 @@ def in_teams(
     grid = (min(swarms, places // blocks) if blocks > 1 else swarms, blocks)
     posts = 2 * swarms * blocks + 2 * grid[0] * blocks * squads if blocks * parts > 1 else 0
     count = particles if parts > 1 else blocks * squads
-    sizes = (swarms, particles, dimensions, pitch_of(dimensions), count, parts)
+    sizes = (
+        swarms,
+        particles,
+        dimensions,
+        pitch_of(dimensions),
+        count,
+        parts,
+        is_short and parts > 1,
+    )
     plan = Teams(*map(np.int32, sizes))
     return Launch(variant, plan, width, grid, (squad, squads), teams.SHARED, posts)
 
@@ -128,8 +136,10 @@ def choose_launch(
     width, chunks = chunked(dimensions, itemsize)
     if variant in ("teams", "solo"):
         places = device.multiprocessors if device.cooperative else 1
-        team = choose_team(particles, work, totals, places) if variant == "teams" else (WARP, 1)
-        return in_teams(variant, shape, width, team, places)
+        is_short = not totals and chunks <= SQUADS[0]  # so any squad can move it by itself
+        exchanges = totals or (1 if is_short else 3)  # one that orders memory counts twice
+        team = choose_team(particles, work, exchanges, places) if variant == "teams" else (WARP, 1)
+        return in_teams(variant, shape, width, (*team, is_short), places)
     lanes, share = min(chunks, WIDEST), share_of(particles, chunks, swarms, device)
     stride = (totals * lanes or pitch) | 1
     room = (device.shared_per_block - STATIC_SHARED) // itemsize

@@ -44,7 +44,7 @@ def pitch_of(dimensions: int) -> int:
 
     The padding's bounds pin it to zero.
     """
-    unit = 2 if dimensions <= 2 else 4 if dimensions < 512 else 32
+    unit = 1 if dimensions <= 2 else 4 if dimensions < 512 else 32
     return -(-dimensions // unit) * unit
 
 

@@ -18,7 +18,8 @@ BOX = [(-5.12, 5.12)] * 30
 
 @pytest.mark.parametrize("topology", ["ring", "global"])
 @pytest.mark.parametrize(
-    "size", [(50, 30), (1024, 30), (3001, 101), (50, 400), (70, 2500), (200_000, 3)]
+    "size",
+    [(50, 30), (1024, 30), (3001, 101), (50, 400), (70, 2500), (200_000, 3), (200_000, 1), (9, 1)],
 )
 def test_sizes(error_after, size, topology):
     assert error_after("ackley", *size, 2, topology, backend="cuda") < 1e-11
@@ -41,6 +42,17 @@ def test_teams(error_after, func):
 def test_teams_share_a_python_objective(error_after, func):
     for particles, dimensions in [(3, 20_011), (40, 2000), (300, 200), (5, 7)]:
         assert error_after(func, particles, dimensions, 2, backend="cuda", variant="teams") < 1e-10
+
+
+@pytest.mark.parametrize("topology", ["ring", "global"])
+def test_a_fit_to_much_data_follows_the_reference_and_resumes_to_the_bit(error_after, topology):
+    t = np.linspace(0, 1, 100_003)
+    options = {"args": (t, np.exp(-t)), "backend": "cuda"}
+    assert error_after(objectives.misfit, 11, 3, 5, topology, **options) < 1e-10
+    options |= {"func": objectives.misfit, "bounds": BOX[:3], "topology": topology}
+    whole, part = (pso.minimize(maxiter=count, seed=[1, 2], **options) for count in (200, 77))
+    rest = pso.minimize(maxiter=123, resume=part, **options)
+    assert np.array_equal(whole.swarm.positions, rest.swarm.positions)
 
 
 def test_new_sizes_constants_and_data_compile_nothing():

@@ -42,11 +42,16 @@ def test_blocks_share_a_swarm(error_after, several_blocks, variant, topology):
     assert error_after("ackley", 7, 3, 3, topology, backend="cuda", variant=variant) < 1e-12
 
 
-@pytest.mark.parametrize("func", ["griewank", "rosenbrock", "schwefel12"])
-def test_a_team_spans_blocks(error_after, several_blocks, monkeypatch, func):
+@pytest.mark.parametrize(
+    ("func", "dimensions", "iterations"),
+    [("griewank", 261, 1), ("rosenbrock", 261, 1), ("schwefel12", 261, 1), ("rosenbrock", 5, 3)],
+)
+def test_a_team_spans_blocks(
+    error_after, several_blocks, monkeypatch, func, dimensions, iterations
+):
     monkeypatch.setattr(launches, "choose_team", lambda *_: (64, 2))
     with gpu.limited(multiprocessors=4):
-        assert error_after(func, 2, 261, 1, backend="cuda", variant="teams") < 1e-12
+        assert error_after(func, 2, dimensions, iterations, backend="cuda", variant="teams") < 1e-12
 
 
 def test_teams_take_turns_at_particles_and_at_swarms(several_blocks, monkeypatch):

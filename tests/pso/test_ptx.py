@@ -17,9 +17,9 @@ pytestmark = pytest.mark.ptx
 ONE, BYTES, EDGES = np.int32(1), np.zeros(2, np.uint8), (0,) * 6
 
 
-def build(variant, objective, dtype, *, everywhere=False):
+def build(variant, objective, dtype, *, everywhere=False, width=0):
     """The PTX. Most kernels differ only in their objective, and are built for one generation."""
-    kernel = cuda.KERNELS[variant](objective, 16 // np.dtype(dtype).itemsize)
+    kernel = cuda.KERNELS[variant](objective, width or 16 // np.dtype(dtype).itemsize)
     plan = Teams if variant in ("teams", "solo") else Plan
     args = (
         BYTES,
@@ -91,11 +91,11 @@ def test_the_variables_around_a_function_can_be_passed():
 
 
 @pytest.mark.parametrize(
-    ("variant", "name", "dtype"),
-    [("teams", "ackley", "f4"), ("teams", "schwefel12", "f8"), ("solo", "rosenbrock", "f4")],
+    ("variant", "name", "dtype", "width"),
+    [("teams", "ackley", "f4", 4), ("teams", "schwefel12", "f8", 2), ("solo", "sphere", "f4", 1)],
 )
-def test_teams(variant, name, dtype):
-    ptx = build(variant, BUILT_IN[name], np.dtype(dtype), everywhere=True)
+def test_teams(variant, name, dtype, width):
+    ptx = build(variant, BUILT_IN[name], np.dtype(dtype), everywhere=True, width=width)
     assert ".local" not in ptx and "call.uni" not in ptx
 
 

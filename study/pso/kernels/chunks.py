@@ -75,13 +75,16 @@ def band_and_lane(plan: Plan) -> Any:
 
 
 @gpu.inlined
+def move_one(k: int, points: Any, r: Any, walls: Any, iteration: int) -> Any:
+    (x, before, own, guide), (low, high) = points, walls
+    return move(x[k], before[k], own[k], guide[k], r[0], r[1], (low[k], high[k]), iteration)
+
+
+@gpu.inlined
 def move_pair(k: int, points: Any, r: Any, walls: Any, iteration: int) -> Any:
     """Coordinates k and k + 1 of a chunk, which share one draw."""
-    (x, before, own, guide), (low, high), n = points, walls, k + 1
-    return (
-        move(x[k], before[k], own[k], guide[k], r[0], r[1], (low[k], high[k]), iteration),
-        move(x[n], before[n], own[n], guide[n], r[2], r[3], (low[n], high[n]), iteration),
-    )
+    first = move_one(k, points, r[:2], walls, iteration)
+    return first, move_one(k + 1, points, r[2:], walls, iteration)
 
 
 @cache
@@ -95,6 +98,8 @@ def chunks_of(width: int) -> Any:
 
     @gpu.inlined
     def move_chunk(points: Any, r: Any, walls: Any, iteration: int) -> Any:
+        if width == 1:
+            return (move_one(0, points, r[0][:2], walls, iteration),)
         first = move_pair(0, points, r[0], walls, iteration)
         if width == 4:
             return first + move_pair(2, points, r[1], walls, iteration)
@@ -102,6 +107,8 @@ def chunks_of(width: int) -> Any:
 
     @gpu.inlined
     def recall(stage: Any, at: int) -> Any:
+        if width == 1:
+            return (stage[at],)
         first = stage[at], stage[at + uint32(1)]
         if width == 4:
             return first + (stage[at + uint32(2)], stage[at + uint32(3)])

@@ -20,9 +20,10 @@ def fence(table: Any, walls: Any, faults: Any, largest: float) -> None:
         low, high = (table[j, 0], table[j, 1]) if j < len(table) else (0.0, 0.0)
         if not -largest <= low <= high <= largest:
             faults[0] = 1
-        elif walls.itemsize == 4:
-            low, high = inward(low, high)
-        walls[0, 0, j], walls[0, 1, j] = low, high
+        else:
+            walls[0, 0, j], walls[0, 1, j] = (
+                inward(low, high) if walls.itemsize == 4 else (low, high)
+            )
 
 
 def walls_of(table: Array, dtype: np.dtype[Any], largest: float) -> Array | None:

@@ -20,14 +20,17 @@ def scatter(real: type) -> Kernel:
     def run(memory: Any, edges: Any, swarms: int, particles: int, pitch: int, pairs: int) -> None:
         state, box, seeds = carve_swarm(memory, edges, real)
         thread = int64(cuda.blockIdx.x) * THREADS + cuda.threadIdx.x
-        i, j = thread // (pitch // 2), thread % (pitch // 2) * 2
+        i, j = thread // ((pitch + 1) // 2), thread % ((pitch + 1) // 2) * 2
         if i < swarms * particles:
             swarm, own = i // particles, i % particles
             r, pair = draw(seeds[swarm], 0, own, j // 2), starting_pair(pairs, own)
             x0, behind0 = start(box, pitch, pair, j, r[0], r[1])
-            x1, behind1 = start(box, pitch, pair, j + 1, r[2], r[3])
-            wide_store(state.positions, 3 * i * pitch + j, (x0, x1))
-            wide_store(state.positions, (3 * i + 1) * pitch + j, (behind0, behind1))
+            if pitch == 1:
+                state.positions[3 * i], state.positions[3 * i + 1] = x0, behind0
+            else:
+                x1, behind1 = start(box, pitch, pair, j + 1, r[2], r[3])
+                wide_store(state.positions, 3 * i * pitch + j, (x0, x1))
+                wide_store(state.positions, (3 * i + 1) * pitch + j, (behind0, behind1))
             if j == 0:
                 state.values[i], state.marks[i] = WORST, FIRST_MARK
                 if own == 0:

@@ -32,6 +32,7 @@ class Teams(NamedTuple):
     pitch: Any
     teams: Any  # to a swarm
     parts: Any  # squads to a team
+    repeats: Any  # whether each of several squads moves the whole point, and so waits for no other
 
 
 summed = teams.scan(add)
@@ -68,8 +69,10 @@ def scoring(objective: Any, alone: bool) -> Any:
         of_point = objective if alone else SHARED_OUT.get(objective, objective)
 
         @gpu.inlined
-        def score_point(sums: Any, point: Any, args: Any) -> Any:
-            if not alone:
+        def score_point(sums: Any, point: Any, plan: Teams, args: Any) -> Any:
+            if not alone and plan.repeats:
+                teams.meet_squad()
+            elif not alone:
                 teams.muster()
             return of_point(point, args)
 
@@ -86,7 +89,7 @@ def scoring(objective: Any, alone: bool) -> Any:
         return sums
 
     @gpu.inlined
-    def score_terms(sums: Any, point: Any, args: Any) -> Any:
+    def score_terms(sums: Any, point: Any, plan: Teams, args: Any) -> Any:
         a, b = sums
         if not alone:
             size = teams.everyone()[1]
@@ -97,31 +100,52 @@ def scoring(objective: Any, alone: bool) -> Any:
 
 
 def flier(objective: Any, width: int, alone: bool) -> Kernel:
-    """A device function in which a team moves a particle, and returns its value."""
+    """Device functions for a team: ``take_up`` a particle, and ``fly`` it for its new value.
+
+    A move may overwrite the previous point. So squads that repeat each other's moves cannot read
+    that from memory, and each thread keeps its chunk of it, which both functions return.
+    """
     load, (draw_chunk, move_chunk, _) = wide_load(width), chunks_of(width)
     (tally, score), everyone = scoring(objective, alone), just_me if alone else teams.everyone
 
+    may_repeat = not (alone or isinstance(objective, Separable))
+
+    @gpu.inlined
+    def take_up(state: Any, box: Any, plan: Teams, own: int, origin: int, old: int) -> Any:
+        kept, j = load(box, 0), width * cuda.threadIdx.x
+        if may_repeat and plan.repeats and own < plan.particles:
+            if j < plan.pitch:
+                i = origin + own
+                kept = load(
+                    state.positions, index(row_of(i, state.marks[old + i], PREVIOUS), j, plan)
+                )
+            teams.muster()
+        return kept
+
     @gpu.inlined
     def fly(positions: Any, box: Any, plan: Teams, particle: Any, clock: Any, args: Any) -> Any:
-        (i, own, mark, guide), (seed, iteration), (rank, size) = particle, clock, everyone()
+        (i, own, mark, guide, kept), (seed, iteration), (rank, size) = particle, clock, everyone()
+        repeats = may_repeat and plan.repeats != 0
+        rank = int32(cuda.threadIdx.x) if repeats else rank
         present, previous = int32(row_of(i, mark, PRESENT)), int32(row_of(i, mark, PREVIOUS))
         best, target = int32(row_of(i, mark, BEST)), int32(row_of(i, moved_mark(mark), PRESENT))
         j, sums = uint32(width * rank), (type(box[0])(0), type(box[0])(0))
         while j < uint32(plan.pitch):
             points = (
                 load(positions, index(present, j, plan)),
-                load(positions, index(previous, j, plan)),
+                kept if repeats else load(positions, index(previous, j, plan)),
                 load(positions, index(best, j, plan)),
                 load(positions, index(guide, j, plan)),
             )
             walls = load(box, j), load(box, index(HIGH, j, plan))
             moved = move_chunk(points, draw_chunk(seed, iteration, own, j), walls, iteration)
             wide_store(positions, index(target, j, plan), moved)
+            kept = points[0] if may_repeat else kept
             sums, j = tally(sums, int32(j), moved), uint32(j + width * size)
         begin = target * plan.pitch
-        return score(sums, positions[begin : begin + plan.dimensions], args)
+        return score(sums, positions[begin : begin + plan.dimensions], plan, args), kept
 
-    return fly
+    return take_up, fly
 
 
 @gpu.inlined
@@ -136,7 +160,7 @@ def call_ahead(state: Any, i: int, old: int, plan: Teams) -> None:
 @lru_cache(64)
 def teamed(objective: Any, width: int, alone: bool = False) -> Kernel:
     """If ``alone``, squads are warps, and each of their threads is a team."""
-    fly = flier(objective, width, alone)
+    take_up, fly = flier(objective, width, alone)
 
     @gpu.kernel(launch_bounds=(MOST_THREADS, 1))
     def run(memory: Any, report: Any, begin: int, frame: Any, plan: Teams, args: Any) -> None:
@@ -158,11 +182,13 @@ def teamed(objective: Any, width: int, alone: bool = False) -> Kernel:
             origin, seed, iteration = int32(swarm * plan.particles), seeds[swarm], job.begin
             cuda.syncthreads()  # the last swarm's leader may still be in use
             leader[0] = state.leaders[swarm]
+            kept = take_up(state, box, plan, first, origin, everyone * (iteration & 1))
             while iteration < job.end:
                 old = int32(everyone * (iteration & 1))
                 best, turn = (type(box[0])(model.WORST), int32(NOBODY)), first
                 while turn < plan.particles:
-                    own, turn = row_at(turn, plan.particles, iteration), int32(turn + count)
+                    own = row_at(turn, plan.particles, iteration if count < plan.particles else 0)
+                    turn = int32(turn + count)
                     i, guide = int32(origin + own), leader[0]
                     record, mark = state.values[uint32(old + i)], state.marks[uint32(old + i)]
                     if alone and turn < plan.particles:
@@ -172,8 +198,8 @@ def teamed(objective: Any, width: int, alone: bool = False) -> Kernel:
                     if job.ring:
                         last = (state.values, state.marks, old)
                         guide = int32(model.ring_guide(*last, origin, i, plan.particles))
-                    particle = (i, own, mark, guide)
-                    value = fly(state.positions, box, plan, particle, (seed, iteration), args)
+                    particle = (i, own, mark, guide, kept)
+                    value, kept = fly(state.positions, box, plan, particle, (seed, iteration), args)
                     record, now = model.judge(value, record, moved_mark(mark))
                     if alone or speaks:
                         new = uint32(everyone - old + i)
