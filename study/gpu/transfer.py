@@ -25,7 +25,7 @@ from study.gpu.teamwork import pool
 MOST_LANES = 8  # for each GPU
 PIECE_BYTES = 16 << 20
 LEAST_PIECE_BYTES = 4 << 20  # a smaller piece does not repay its thread
-PORTED_BYTES = 2 << 20  # a smaller download is left to the driver
+FRESH_BYTES = 32 << 20  # a larger result lands on fresh pages, which threads fault in faster
 BUFFER_BYTES = 2 * PIECE_BYTES  # anything larger goes the driver's own, slower way
 THROUGH_BYTES = 8 << 20  # the most for ``through``, beyond which overlapping pieces is faster
 
@@ -223,19 +223,6 @@ def _copy(*pairs: tuple[Array, Array]) -> None:
         pass
 
 
-def _fetch(source: Array, target: np.ndarray) -> None:
-    """Between flat arrays. Porters copy one half out of pinned memory while the other arrives."""
-    (window, idle), half = _window(target.nbytes), target.size // 2
-    staged = np.split(np.ndarray(target.shape, target.dtype, window.host), [half])
-    copies = Copies(*zip(np.split(target, [half]), staged, strict=True), threads=lane_count())
-    source[:half].get(out=staged[0])
-    source[half:].get(out=staged[1], blocking=False)
-    copies.make(0)
-    finish()
-    copies.make(1)
-    idle.append(window)
-
-
 def upload_all(arrays: Sequence[np.ndarray]) -> list[Array]:
     """``to_device`` for host arrays that are large together."""
     sources = [to_host(each, each.dtype.newbyteorder("=")) for each in arrays]
@@ -252,10 +239,8 @@ def upload(values: np.ndarray) -> Array:
 def download(values: Array, into: np.ndarray | None = None) -> np.ndarray:
     """``to_host`` for a large device array; or into a contiguous one of its size and type."""
     target = np.empty(values.shape, values.dtype) if into is None else into
-    if SIMULATED or values.nbytes > BUFFER_BYTES:
+    if SIMULATED or values.nbytes > FRESH_BYTES:
         _copy((to_device(values).ravel(), target.ravel()))
-    elif values.nbytes > PORTED_BYTES:
-        _fetch(to_device(values).ravel(), target.ravel())
     else:
         values.get(out=target.reshape(values.shape))
     return target
