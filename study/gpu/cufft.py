@@ -18,7 +18,7 @@ def _plan(source: Array, shape: tuple[int, ...], dtype: np.dtype[Any], kind: str
 
     That holds only sixteen, fewer than some calls need; so each thread keeps its light ones.
     """
-    cupy, light = xp(), vars(_mine)
+    cupy, light = xp(), vars(_mine).setdefault("plans", {})
     shape = (math.prod(shape[:-2]), *shape[-2:])
     key = (__name__, shape, dtype.char, kind, source.data.device_id, cupy.cuda.get_current_stream())
     if (plan := light.get(key)) is not None:

@@ -13,13 +13,13 @@ from study import gpu
 from study.gpu import cufft, teamwork
 from study.gpu.arrays import Array
 from study.gpu.teamwork import claim
-from study.gpu.transfer import download
 from study.wave import layers
 from study.wave.kernels import flow
 from study.wave.layers import Recipe
 from study.wave.model import Basin
 from study.wave.nodes import pull
 
+Deliveries = list[tuple[Array, np.ndarray]]  # device arrays, and where each belongs on the host
 TILE = 128  # points whose layers a CPU thread copies together, lest they collide in its cache
 GRAIN = 1 << 16  # values that are worth waking a thread for
 
@@ -97,13 +97,14 @@ class Cpu:
 
     def evaluate(
         self, flat: Array, elevations: Array, recipe: Recipe, table: Array, out: Array, first: int
-    ) -> None:
+    ) -> Deliveries:
         """Fill in the frames of ``out``, of shape (field, t, z, x, y), from the first."""
         frames, points = len(flat), elevations[0].size
         inputs = flat.reshape(frames, -1, points), elevations.reshape(frames, points)
         workers = self._workers(recipe.layers * elevations.size * out.shape[2])
         to = out.reshape(*out.shape[:3], points), first
         teamwork.share(_evaluate, workers, *inputs, recipe, table, to)
+        return []
 
 
 @dataclass(frozen=True)
@@ -136,21 +137,19 @@ class Cuda:
 
     def evaluate(
         self, flat: Array, elevations: Array, recipe: Recipe, table: Array, out: Array, first: int
-    ) -> None:
-        """``out`` may be on the host."""
-        frames, on_host = len(flat), not gpu.is_device_array(out)
+    ) -> Deliveries:
+        """If ``out`` is on the host, its values are still to be downloaded."""
+        frames = len(flat)
+        on_host = not isinstance(out, gpu.xp().ndarray) or frames < out.shape[1]
         shape = len(out), frames * math.prod(out.shape[2:])
         values = gpu.xp().ndarray(shape, float) if on_host else out.reshape(shape)
         args = flat.ravel(), elevations.ravel(), elevations.size // frames, recipe, table, values
         gpu.launch(flow.evaluate, gpu.blocks_for(shape[1], flow.THREADS), flow.THREADS, *args)
-        if on_host:
-            parts = (
-                [(values, out)]
-                if frames == out.shape[1]
-                else zip(values, out[:, first:], strict=True)
-            )
-            for part, target in parts:
-                download(part, target.reshape(-1)[: part.size])
+        if not on_host:
+            return []
+        if frames == out.shape[1]:
+            return [(values, out)]
+        return list(zip(values, out[:, first : first + frames], strict=True))
 
 
 Engine = Cpu | Cuda

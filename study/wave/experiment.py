@@ -11,7 +11,7 @@ import numpy as np
 from study import bench, checks, gpu, wave
 from study.bench import Case, Trial, Variant
 from study.bench.cases import Role, Unavailable
-from study.wave import peers, reference, routes
+from study.wave import peers, reference, routes, seams
 from study.wave.model import Basin
 from study.wave.steady import SteadyWave
 
@@ -102,15 +102,19 @@ class Problem:
 
     shape: tuple[int, ...]
     dtype: str
-    even: bool
     seed: int
+    even: bool = True  # the levels' spacing
     depth: float = DEPTH
     cutoff: float | None = None
     on_host: bool = False  # whether a GPU is given NumPy, and must return it
 
     @cached_property
     def rate(self) -> np.ndarray:
-        return np.random.default_rng(self.seed).normal(size=self.shape[1:]).astype(self.dtype)
+        random, plane = np.random.default_rng(self.seed), (self.shape[1], self.shape[2])
+        noise = random.normal(size=plane)
+        while seams.broken_axes(seams.measure(noise), plane):  # by a chance of one in thousands
+            noise = random.normal(size=plane)
+        return noise.astype(self.dtype)
 
     @cached_property
     def z(self) -> np.ndarray:
@@ -150,7 +154,7 @@ class Problem:
 def sweep(name: str, shapes: Shapes, seed: int = 0) -> Iterator[Case]:
     """A case for each (nz, nx, ny). Those named "cpu" are for the CPU."""
     for shape in shapes:
-        yield Problem(shape, "float64", True, seed).case(name, "cpu" if name == "cpu" else "cuda")
+        yield Problem(shape, "float64", seed).case(name, "cpu" if name == "cpu" else "cuda")
 
 
 def pipeline(

@@ -1,5 +1,6 @@
 """The flow under some frames of a surface whose mean level is z = 0."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,12 +9,14 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
+from study.gpu.transfer import download
 from study.wave import layers
-from study.wave.engines import Engine
+from study.wave.engines import Deliveries, Engine
 from study.wave.expansion import Expansion, expansion_for
 from study.wave.layers import FIELDS, SURFACE, Recipe
 from study.wave.model import Basin
 
+Finish = Callable[[], np.ndarray]  # completes the output, and gives each frame's RMS leak
 WORKING_PLANES = 180  # about what a frame needs besides its output, at order 1
 
 
@@ -22,7 +25,7 @@ class Boundary(NamedTuple):
 
     elevations: Array
     potential: Array  # the spectrum of φ at z = 0
-    falling: Any  # a function that gives that of -∂φ/∂t
+    falling: Callable[[], Array]  # gives that of -∂φ/∂t
     leaks: Array  # the sum of the squares of the flow through each frame's surface
 
 
@@ -49,22 +52,19 @@ class Method:
         planes = len(FIELDS) * levels + WORKING_PLANES + 30 * (self.order - 1)
         return 8 * planes * self.basin.nx * self.basin.ny
 
-    def _fill(self, spectra: Any, elevations: Array, z: Any, out: Array, first: int = 0) -> None:
+    def _fill(self, spectra: Any, elevations: Array, z: Any, out: Array, first: int) -> Deliveries:
         """Continue the spectra to a few layers, transform those, and fill in frames of ``out``."""
         basin, engine = self.basin, self.engine
         among, table = layers.choose(basin, z, self.extremes, self.wheeler)
         bernoulli = 0.5 * (self.order > 1), self.density, self.gravity * self.datum
-        recipe = Recipe(
-            len(out), among.size or len(z), among, self.wheeler, basin.depth, *bernoulli
-        )
-        table, (frames, *bins) = engine.xp.asarray(table), spectra[0].shape
-        spread = engine.xp.ndarray((frames, recipe.layers * recipe.fields, *bins), complex)
-        engine.spread(
-            (spectra[0].ravel(), spectra[1].ravel()), basin, recipe, table, spread.ravel()
-        )
+        count, (frames, *bins) = among.size or len(z), spectra[0].shape
+        recipe = Recipe(len(out), count, among, self.wheeler, basin.depth, *bernoulli)
+        table, sources = engine.xp.asarray(table), (spectra[0].ravel(), spectra[1].ravel())
+        spread = engine.xp.ndarray((frames, count * len(out), *bins), complex)
+        engine.spread(sources, basin, recipe, table, spread.ravel())
         flat = engine.backward(spread, (basin.nx, basin.ny))
         del spread
-        engine.evaluate(flat, elevations, recipe, table, out, first)
+        return engine.evaluate(flat, elevations, recipe, table, out, first)
 
     def on_surface(self, waves: np.ndarray) -> Boundary:
         """``waves`` holds ζ and then ∂ζ/∂t, each (t, x, y)."""
@@ -75,7 +75,7 @@ class Method:
         powers = e.series.powers(spectrum) if self.order > 1 else None
         potential = e.from_rate(spectra[1], powers)
         velocity = engine.xp.ndarray((3, len(elevations), 1, *elevations.shape[1:]), float)
-        self._fill((potential, potential), elevations, SURFACE, velocity)
+        self._fill((potential, potential), elevations, SURFACE, velocity, 0)
         velocity = velocity[:, :, 0]
         across = engine.backward(e.slopes * spectrum, elevations.shape[1:])
         across *= velocity[:2]
@@ -92,8 +92,14 @@ class Method:
 
         return Boundary(elevations, potential, falling, leak.sum((1, 2)))
 
-    def solve(self, waves: np.ndarray, z: np.ndarray, out: np.ndarray, first: int = 0) -> Any:
-        """Fill in the ``FIELDS`` from the first frame; and return each frame's RMS leak."""
+    def start(self, waves: np.ndarray, z: np.ndarray, out: np.ndarray, first: int = 0) -> Finish:
+        """Set about the ``FIELDS`` from the first frame. A GPU works on while the caller does."""
         elevations, potential, falling, leaks = self.on_surface(waves)
-        self._fill((potential, falling()), elevations, z, out, first)
-        return np.sqrt(gpu.to_host(leaks) / waves[0, 0].size)
+        deliveries = self._fill((potential, falling()), elevations, z, out, first)
+
+        def finish() -> np.ndarray:
+            while deliveries:
+                download(*deliveries.pop())
+            return np.sqrt(gpu.to_host(leaks) / waves[0, 0].size)
+
+        return finish

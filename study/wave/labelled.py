@@ -117,7 +117,9 @@ def _label(values: dict[str, Any], axes: list[xr.Variable | None], facts: Any) -
         if len(dims) < 4:
             data = data[(*(slice(None) if k in dims else 0 for k in span), ...)]
         labels = {"units": units, "long_name": meaning}
-        variables[name] = xr.Variable([dims[k] for k in span if k in dims], data, labels)
+        variables[name] = xr.Variable(
+            [dims[k] for k in span if k in dims], data, labels, fastpath=True
+        )
     return xr.Dataset(variables, {axis.dims[0]: axis for axis in axes if axis is not None}, facts)
 
 
@@ -191,30 +193,36 @@ def kinematics(
         method = _with_best_cutoff(method, waves, reaches, axes)
     elif not wheeler:
         check_growth(basin, extremes[1], np.dtype(float))
-    fields, leaks, edge_errors = np.empty(shape), np.empty(len(chosen)), np.zeros(shape[1:3])
-    heights = levels if on_surface else levels - mean
+    fields, residuals, edge_errors = np.empty(shape), np.empty(len(chosen)), np.zeros(shape[1:3])
+
+    def label() -> xr.Dataset:
+        """The Dataset shares these arrays, so it may be made before they are filled in."""
+        values = {name: ("tzxy", field) for name, field in zip(FIELDS, fields, strict=True)}
+        values |= {"elevation": ("txy", elevations), "residual": ("t", residuals)}
+        values |= {"rate_error": ("t", rate_errors), "edge_error": ("tz", edge_errors)}
+        t, x, y = sea.axes
+        up = None if on_surface else xr.Variable("z", levels, {"units": "m", "positive": "up"})
+        how = "Wheeler stretching" if wheeler else "expansion about the mean level"
+        facts: dict[str, Any] = {"depth": depth, "density": density, "gravity": gravity}
+        facts |= {"order": order, "method": how, "cutoff": method.basin.cutoff}
+        facts["tapered"] = axes or "none"
+        return _label(values, [t if t is None or frames is None else t[chosen], up, x, y], facts)
+
+    heights, dataset = levels if on_surface else levels - mean, None
     for some in _batches(len(chosen), max(1, engine.batch_bytes // each), progress):
         batch = np.ascontiguousarray(waves[:, some])
         if axes:
-            leaks[some], edge_errors[some] = patches.solve(
-                method, batch, heights, fields[:, some], axes
-            )
+            found = patches.solve(method, batch, heights, fields[:, some], axes)
+            residuals[some], edge_errors[some] = found
         else:
-            leaks[some] = method.solve(batch, heights, fields, some.start)
+            finish = method.start(batch, heights, fields, some.start)
+            dataset = dataset or label()  # while a GPU is busy
+            residuals[some] = finish()
     # A standing wave is still for an instant, and its rate is then no more than rounding.
     least = 1e-6 * rms(waves[0]) * math.sqrt(gravity * basin.highest)
-    residuals = leaks / (max(rms(waves[1]), least) or 1)
+    residuals /= max(rms(waves[1]), least) or 1
     _mask(fields, rate_errors > WORST_RATE, "∂ζ/∂t is too uncertain there; see rate_error")
     if order > 1:
         reason = "the expansion fails there; see residual, and try another order or cutoff"
         _mask(fields, ~(residuals < WORST_RESIDUAL), reason)
-
-    values = {name: ("tzxy", field) for name, field in zip(FIELDS, fields, strict=True)}
-    values |= {"elevation": ("txy", elevations), "residual": ("t", residuals)}
-    values |= {"rate_error": ("t", rate_errors), "edge_error": ("tz", edge_errors)}
-    t, x, y = sea.axes
-    up = None if on_surface else xr.Variable("z", levels, {"units": "m", "positive": "up"})
-    how = "Wheeler stretching" if wheeler else "expansion about the mean level"
-    facts = {"depth": depth, "density": density, "gravity": gravity, "order": order, "method": how}
-    facts |= {"cutoff": method.basin.cutoff, "tapered": axes or "none"}
-    return _label(values, [t if t is None or frames is None else t[chosen], up, x, y], facts)
+    return dataset or label()

@@ -48,7 +48,7 @@ def taper(shape: tuple[int, ...], axes: str, ramp: float = RAMP) -> Any:
 def solve(
     method: Method, waves: np.ndarray, z: np.ndarray, out: np.ndarray, axes: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As ``Method.solve``, with how much the velocity depends on the taper, by frame and level.
+    """Fill in ``out``. Return the leaks, and how much each level's velocity depends on the taper.
 
     The potential is masked everywhere: its longest waves are set by the sea outside the patch.
     """
@@ -57,11 +57,11 @@ def solve(
     def energy(velocity: np.ndarray) -> np.ndarray:
         return np.nansum(velocity**2, axis=(0, 3, 4))
 
-    leaks, change = method.solve(taper(plane, axes) * waves, z, fields), 0.0
+    leaks, change = method.start(taper(plane, axes) * waves, z, fields)(), 0.0
     out[...] = fields
     out[FIELDS.index("potential")] = out[..., np.minimum(*_insets(plane, axes)) < MARGIN] = np.nan
     for ramp in OTHER_RAMPS:
-        method.solve(taper(plane, axes, ramp) * waves, z, fields)
+        method.start(taper(plane, axes, ramp) * waves, z, fields)()
         change += energy(out[:3] - fields[:3])
     errors = np.sqrt(change / np.maximum(energy(out[:3]), 1e-300))
     out[:, errors > WORST] = np.nan

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from study import checks, gpu
-from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
+from study.gpu.arrays import Array
 from study.gpu.transfer import download
 from study.wave import cpu, cuda, seams
 from study.wave.model import Basin, Levels
@@ -132,7 +132,8 @@ def potential(
             ``"periodic"`` takes your word that they do.
         dtype: float32 or float64. By default float32 input stays so, and any other is float64.
         backend: ``"auto"``, ``"cuda"`` or ``"cpu"``.
-        variant: ``"fused"`` or ``"cufft"`` on a GPU; ``"threaded"`` or ``"serial"`` on the CPU.
+        variant: ``"sums"``, ``"fused"``, ``"chirp"`` or ``"cufft"`` on a GPU, each of which then
+            transforms every level; ``"threaded"`` or ``"serial"`` on the CPU.
     """
     rate = checks.array("surface_rate", surface_rate, ndim=2, kinds="iuf")
     settings = rate.shape, rate.dtype, spacing, depth, cutoff, edges, dtype
@@ -157,4 +158,4 @@ def potential(
         raise seams.complaint("surface_rate", axes, remedy)
     if on_device:
         return field if backend == "cuda" else gpu.to_device(field)
-    return download(field) if backend == "cuda" and size > NEGLIGIBLE_BYTES else gpu.to_host(field)
+    return download(field) if backend == "cuda" else field

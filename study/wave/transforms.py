@@ -211,7 +211,7 @@ def by_windows(inverse: Callable[..., Run], copies: int, s: Setting) -> Run:
     return run
 
 
-TRANSFORMS = {
+TRANSFORMS: dict[str, Callable[[Setting], Run]] = {
     "sums": by_sums,
     "fused": by_fused,
     "cufft": partial(by_windows, _by_library, 1),

@@ -33,11 +33,10 @@ def _listed(options: dict[str, Any]) -> str:
 
 def potential_draw(kind: Kind, shape: Shape, way: Way, seed: int, **options: Any) -> Draw:
     def build() -> Job:
-        on_gpu, given = way.backend == "cuda", {"even": True, "seed": seed} | options
-        p = experiment.Problem(shape, way.dtype, on_host=way.arrays == "NumPy", **given)
+        p = experiment.Problem(shape, way.dtype, seed, on_host=way.arrays == "NumPy", **options)
         work = math.prod(shape) * math.log2(2 * p.rate.size)
         case = dataclasses.replace(p.case("", way.backend), work=work)
-        peer = experiment.PEERS[1] if on_gpu else experiment.CPU[0]
+        peer = experiment.PEERS[1] if way.backend == "cuda" else experiment.CPU[0]
         ours = experiment.solver("potential", way.backend)
         return Job(case, ours, [peer], (shape[0] + 1) * p.rate.nbytes)
 
@@ -72,17 +71,18 @@ def flow_draw(kind: Kind, shape: Shape, way: Way, seed: int, **options: Any) -> 
     """``shape`` is (nt, nz, nx, ny). An expansion gets a steep wave, and linear theory a sea."""
 
     def build() -> Job:
-        (nt, nz, *plane), order = shape, options.get("order", 1)
+        (nt, nz, nx, ny), order = shape, options.get("order", 1)
         if order > 1:
-            grid, values, depth = _steep_sea((nt, *plane))
-            z = np.linspace(-depth, 0.2, nz)
+            grid, values, depth = _steep_sea((nt, nx, ny))
+            z = np.linspace(-0.9 * depth, 0.2, nz)
         else:
-            grid, depth = Grid((nt, *plane), SEA_STEPS), options.get("depth", DEPTH)
+            grid, depth = Grid((nt, nx, ny), SEA_STEPS), options.get("depth", DEPTH)
             box = {"dt": grid.steps[0], "spacing": grid.steps[1:], "depth": depth}
             values = wave.jonswap(grid.shape, **box, **SEA, direction=25, seed=seed).values
             z = np.linspace(-DEPTH, 1, nz)
         surface = grid.label((values - values.mean()).astype(way.dtype))
-        xp, where = gpu.xp() if way.backend == "cuda" else np, {"depth": depth, "z": z} | options
+        xp = gpu.xp() if way.backend == "cuda" else np
+        where: dict[str, Any] = {"depth": depth, "z": z} | options
         peer = partial(flow_peers.Flow(xp, grid, depth, z, order, options.get("cutoff")), surface)
         ours = partial(wave.kinematics, surface, **where, backend=way.backend, progress=False)
         size = 8 * len(FIELDS) * math.prod(shape)
@@ -102,18 +102,15 @@ def flow_draw(kind: Kind, shape: Shape, way: Way, seed: int, **options: Any) -> 
 def _surface(function: str, kind: Kind, grid: Grid, peer: Callable[[], Any], **state: Any) -> Draw:
     def build() -> Job:
         box = {"dt": grid.steps[0], "spacing": grid.steps[1:], "depth": DEPTH}
-        ours, size = (
-            partial(getattr(wave, function), grid.shape, **box, **state),
-            math.prod(grid.shape),
-        )
+        ours = partial(getattr(wave, function), grid.shape, **box, **state)
+        size = math.prod(grid.shape)
 
         def variant(name: str, run: Callable[[], Any], role: Any) -> Variant:
             return Variant(name, lambda _: Trial(run, lambda: run().values), role, "cpu")
 
         case = Case("", {}, None, lambda: peer().values, 1e-11, size, "points")
-        return Job(
-            case, variant(function, ours, "ours"), [variant("NumPy", peer, "peer")], 8 * size
-        )
+        peers = [variant("NumPy", peer, "peer")]
+        return Job(case, variant(function, ours, "ours"), peers, 8 * size)
 
     return Draw(function, kind, _size(grid.shape), "", Way("cpu", "", "float64"), build)
 
@@ -121,16 +118,15 @@ def _surface(function: str, kind: Kind, grid: Grid, peer: Callable[[], Any], **s
 def draws(rng: np.random.Generator, backend: str) -> Iterator[Draw]:
     """The sides are any whole numbers, so most have a prime factor that no butterfly takes."""
     seed, on_gpu = int(rng.integers(1 << 31)), backend == "cuda"
-    double, single = (
-        Way(backend, "CuPy" if on_gpu else "NumPy", t) for t in ("float64", "float32")
-    )
+    double = Way(backend, "CuPy" if on_gpu else "NumPy", "float64")
+    single = double._replace(dtype="float32")
     host_double, host_single = (way._replace(arrays="NumPy") for way in (double, single))
     potential, kinematics = partial(potential_draw, seed=seed), partial(flow_draw, seed=seed)
 
-    def drawn(*ranges: tuple[int, int], draw: Callable[..., int] = between) -> Shape:
+    def drawn(*ranges: tuple[int, int], draw: Callable[..., int] = between) -> Any:
         return tuple(draw(rng, *each) for each in ranges)
 
-    def turned(shape: Shape) -> Shape:
+    def turned(shape: Shape) -> Any:
         return (*shape[:-2], *rng.permutation(shape[-2:]).tolist())
 
     yield potential("tiny", drawn((2, 8), (2, 24), (2, 24)), double)
@@ -138,39 +134,35 @@ def draws(rng: np.random.Generator, backend: str) -> Iterator[Draw]:
     yield potential("prime", drawn((8, 64), sides, sides, draw=prime), double, even=False)
     long = (4000, 20000) if on_gpu else (1000, 4000)
     yield potential("skinny", turned(drawn((16, 128), long, (2, 12))), single, depth=math.inf)
-    nz, nx, ny = drawn((96, 160), (96, 160), (30, 54))
+    nz, nx, ny = drawn((96, 160) if on_gpu else (40, 64), (96, 160), (30, 54))
     yield potential("base", (nz, nx, ny), double)
     yield potential("tenfold", (2 * nz, 5 * nx, ny), double)
     nt, nz, nx, ny = drawn((9, 12), (8, 16), (48, 96), (40, 64))
     yield kinematics("base", (nt, nz, nx, ny), host_double)
-    yield kinematics(
-        "prime",
-        drawn((9, 12), (4, 8), (31, 90), (31, 90), draw=prime),
-        host_double,
-        order=5,
-        cutoff=6.5,
-    )
+    shape = drawn((9, 12), (4, 8), (31, 90), (31, 90), draw=prime)
+    yield kinematics("prime", shape, host_double, order=5, cutoff=6.5)
+    yield kinematics("tiny", drawn((3, 6), (1, 4), (20, 32), (20, 32)), host_double, order=3)
     if on_gpu:
         yield kinematics("tenfold", (nt, nz, 5 * nx, 2 * ny), host_double)
-        yield kinematics("tiny", drawn((3, 6), (1, 4), (20, 32), (20, 32)), host_double, order=3)
         shape = turned(drawn((9, 12), (4, 12), (500, 2000), (4, 8)))
         yield kinematics("skinny", shape, host_single, depth=math.inf)
         yield potential("tiny", (1, *drawn((8, 64), (8, 64))), host_single)
-        yield potential(
-            "prime", drawn((32, 128), (40, 200), (40, 200), draw=prime), single, cutoff=2.0
-        )
+        shape = drawn((32, 128), (40, 200), (40, 200), draw=prime)
+        yield potential("prime", shape, single, cutoff=2.0)
         yield potential("prime", drawn((32, 128), (60, 200), (60, 200), draw=prime), host_double)
         yield potential("skinny", drawn((4000, 20000), (20, 60), (20, 60)), double)
         return
-    grid = Grid(drawn((50, 200), (64, 160), (30, 100)), SEA_STEPS)  # type: ignore[arg-type]
+    grid = Grid(drawn((50, 200), (64, 160), (30, 100)), SEA_STEPS)
     peer = flow_peers.jonswap(grid, DEPTH, *SEA.values(), surfaces.Form(), seed)
     yield _surface("jonswap", "base", grid, peer, **SEA, seed=seed)
-    grid = Grid(turned(drawn((20, 100), (500, 2000), (3, 8))), SEA_STEPS)  # type: ignore[arg-type]
+    grid = Grid(turned(drawn((20, 100), (500, 2000), (3, 8))), SEA_STEPS)
     peer = flow_peers.plain_wave(grid, DEPTH, 0.5, (1, -1))
     yield _surface("plain_wave", "skinny", grid, peer, amplitude=0.5, waves=(1, -1))
 
 
 def through_run(rng: np.random.Generator) -> Detour:
-    """One shape near the log's, for the GPU and the CPU."""
-    shape = [between(rng, 64, 256), between(rng, 64, 256), between(rng, 20, 80)]
-    return Detour({"shapes": [shape], "cpu_shapes": [shape], "sides": []}, "size")
+    """A square plane on a GPU, and a shape near the log's on a CPU."""
+    nz, nx, ny = between(rng, 64, 256), between(rng, 64, 256), between(rng, 20, 80)
+    if gpu.available():
+        return Detour({"levels": nz, "sides": [nx]}, "plane")
+    return Detour({"cpu_shapes": [[nz, nx, ny]]}, "cpu")

@@ -55,6 +55,14 @@ def test_the_result_is_labelled_and_masked_exactly_in_the_air(flow):
     assert air.any() and (flow.w.isnull() == air).all() and (flow.pressure.isnull() == air).all()
 
 
+def test_the_result_shares_nothing_with_the_surface():
+    surface = SURFACE.copy(deep=True)
+    flow = wave.kinematics(surface, **WHERE)
+    flow.elevation.values[:] = 0
+    flow.x.attrs["units"] = flow.t.attrs["units"] = "changed"
+    xr.testing.assert_identical(surface, SURFACE)
+
+
 def test_a_tide_only_moves_the_datum(flow):
     raised = wave.kinematics(SURFACE + 2, depth=6.0, z=np.add(WHERE["z"], 2))
     np.testing.assert_allclose(raised.u, flow.u, atol=1e-11)
