@@ -7,7 +7,7 @@ import numpy as np
 
 from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
 from study.gpu.jit import SIMULATED
-from study.gpu.transfer import LEAST_PIECE_BYTES, download, upload_all
+from study.gpu.transfer import BUFFER_BYTES, LEAST_PIECE_BYTES, download, upload_all
 
 ALIGNMENT = 256  # bytes
 SMALL_BYTES = 1 << 18  # a copy of less than this takes longer to start than to make
@@ -53,7 +53,7 @@ def send(arrays: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> list[Array
     if contents := list(small.values()):
         views = Parcel(contents, [dtypes[i] for i in small]).send(contents)
         sent = dict(zip(small, views, strict=True))
-    if sum(array.nbytes for array in large.values()) > 2 * LEAST_PIECE_BYTES:
+    if sum(array.nbytes for array in large.values()) > BUFFER_BYTES:
         large = dict(zip(large, upload_all(list(large.values())), strict=True))
     return [
         sent[i] if i in sent else to_device(large.get(i, array), dtypes[i])

@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -6,6 +9,7 @@ from study.askap import cuda, experiment
 from study.askap.model import Sizes
 from study.askap.plans import gridding
 from study.bench.checking import check
+from study.bench.draws import Way
 
 pytestmark = pytest.mark.gpu
 
@@ -40,6 +44,41 @@ def test_a_smaller_card(errors, count, size, shape, spread):
         passes = gridding.count_passes(Sizes(count, shape, 5, size, np.dtype("c8"), None))
         assert passes > 1 or size < 129
         assert errors(count, size, shape, spread=spread, backend="cuda").max() < 5e-6
+
+
+@pytest.mark.parametrize("variant", [None, *cuda.VARIANTS])
+@pytest.mark.parametrize(
+    ("count", "size", "shape", "spread", "dtype"),
+    [
+        (100_003, 5, (2001, 1503), None, "c8"),  # several lists of hits for a tile
+        (100_003, 5, (2001, 1503), 3, "c16"),  # hundreds of parts
+        (70_001, 9, (40_001, 13), None, "c8"),  # more bands than have marks
+        (70_001, 9, (13, 40_001), 70, "c16"),
+        (300, 17, (3001, 2999), None, "c8"),  # mostly empty tiles
+    ],
+)
+def test_every_way_to_find_a_tiles_samples(inputs, variant, count, size, shape, spread, dtype):
+    values, image, where = inputs(count, size, shape, spread=spread, dtype=dtype)
+    for solve in (partial(askap.grid, values, shape=shape), partial(askap.degrid, image)):
+        got, right = solve(*where, backend="cuda", variant=variant), solve(*where, backend="cpu")
+        assert abs(got - right).max() < 50 * np.finfo(dtype).eps * abs(right).max()
+
+
+@pytest.mark.parametrize("arrays", ["NumPy", "CuPy"])
+def test_threads_and_streams_share_a_plan_and_it_keeps_no_input(inputs, arrays):
+    values, image, (*samples, table) = inputs(9000, 9, (300, 200), spread=20)
+    right, put = askap.grid(values, *samples, table, shape=image.shape), Way("", arrays, "").put
+
+    def solve(turn):
+        with gpu.xp().cuda.Stream(non_blocking=True):
+            *given, own = (put(each).copy() for each in (values, *samples, table))
+            for _ in range(turn):
+                askap.grid(*given, own, shape=image.shape)
+                own *= 2
+            return gpu.to_host(askap.grid(*given, own, shape=image.shape)) / 2**turn
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(np.array_equal(each, right) for each in pool.map(solve, range(12)))
 
 
 @pytest.mark.parametrize("backend", ["cuda", "cpu"])

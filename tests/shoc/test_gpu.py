@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -28,6 +30,16 @@ def test_cupy_in_gives_cupy_out(backend):
         assert gpu.is_device_array(result) and result.dtype == np.complex64
         assert np.array_equal(result.get(), shoc.fft512(host[part], backend=backend))
     assert np.array_equal(x.get(), host)
+
+
+def test_threads_and_streams_share_the_plans():
+    def solve(n):
+        with gpu.xp().cuda.Stream(non_blocking=True):
+            tones = [shoc.fft512(xp.full((3, 512), n, "F"))[2, 0].item() for xp in (np, gpu.xp())]
+            return shoc.md5_search(reference.digest(250_007 * n, 7, 10), 7, 10), tones
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(solve, range(40))) == [(250_007 * n, [512 * n] * 2) for n in range(40)]
 
 
 def test_a_smaller_card():

@@ -27,7 +27,9 @@ def test_the_fft_reads_and_writes_each_value_once(dtype):
 def test_every_md5_step_adds_on_the_multiplier(early, words, steps):
     work = md5.Work((WORD,) * (words + 1), divisor(3), 1, 1, divisor(1), 1)
     args = FOUND, FOUND, 0, 0, 0, 0, 0, np.zeros(4, np.uint32), work, WORD
-    assert compiled(md5.search(early, words, words == 4), *args).count("mad.lo.u32") >= md5.KEYS * (steps - 4)
+    assert compiled(md5.search(early, words, words == 4), *args).count("mad.lo.u32") >= md5.KEYS * (
+        steps - 4
+    )
 
 
 def test_the_logs_md5_keeps_all_64_rotations():
