@@ -8,9 +8,10 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from study.gpu.arrays import Array, is_device_array, namespace, xp
-from study.gpu.jit import SIMULATED
+from study.gpu.arrays import Array
 from study.gpu.lowering import compiled_as
+from study.gpu.streams import transfer
+from study.gpu.transfer import finish
 
 ALIGNMENT = 128  # bytes: a line of the GPU's cache
 
@@ -49,41 +50,13 @@ def carve(memory: Array, edges: tuple[int, ...], dtypes: tuple[Any, ...]) -> tup
     return tuple(memory[edges[k] : edges[k + 1]].view(each) for k, each in enumerate(dtypes))
 
 
-def upload(memory: Array, start: int, values: Array) -> None:
-    """Queue a copy of a contiguous array. One on the host may change as soon as this returns."""
-    if SIMULATED:
-        memory[start : start + values.nbytes] = values.view(np.uint8).ravel()
-    elif type(values) is np.ndarray:
-        (memory.data + start).copy_from_host_async(values.ctypes.data, values.nbytes)
-    else:
-        (memory.data + start).copy_from_device_async(values.data, values.nbytes)
+def place(memory: Array, start: int, values: Array) -> None:
+    """Queue a copy of a contiguous array into bytes. One on the host may then change at once."""
+    transfer(memory[start : start + values.nbytes], values.ravel().view(np.uint8))
 
 
-def download(memory: Array, start: int, stop: int) -> np.ndarray:
-    """Wait for the current stream, and copy a slice to the host."""
-    if SIMULATED:
-        return memory[start:stop].copy()
-    values, stream = np.empty(stop - start, memory.dtype), xp().cuda.get_current_stream()
-    source = memory.data + start * values.itemsize
-    source.copy_to_host_async(values.ctypes.data, values.nbytes, stream)
-    stream.synchronize()
-    return values
-
-
-def clear(memory: Array, start: int) -> None:
-    """Queue the zeroing of the values from ``start`` on."""
-    if SIMULATED:
-        memory[start:] = 0
-    else:
-        skipped = start * memory.itemsize
-        (memory.data + skipped).memset_async(0, memory.nbytes - skipped)
-
-
-def copy(target: Array, source: Array) -> None:
-    """Copy between like arrays, wherever each is, with no third in between."""
-    if is_device_array(target) == is_device_array(source):
-        namespace(target).copyto(target, source)
-    elif is_device_array(target):
-        target.set(source)
-    else:
-        source.get(out=target)
+def fetch(values: Array) -> np.ndarray:
+    """``to_host`` for a contiguous device array, without CuPy's own steps."""
+    transfer(fetched := np.empty(values.shape, values.dtype), values)
+    finish()
+    return fetched

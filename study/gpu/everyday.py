@@ -14,7 +14,7 @@ from numba.cuda.datamodel import models
 from numba.cuda.extending import overload, overload_attribute, overload_method, register_model
 from numba.extending import register_jitable
 
-from study.gpu import loops, surroundings, teams, trig  # noqa: F401  (loops installs its rewrite)
+from study.gpu import loops, surroundings, teams, trig, vectorised  # noqa: F401  (loops installs its rewrite)
 from study.gpu.jit import inlined
 from study.gpu.vectors import Vector, counted, lift
 
@@ -59,6 +59,17 @@ def floor(x: Any) -> Any:
     return x // 1
 
 
+def exp(x: Any) -> Any:
+    raise NotImplementedError("this only stands for compiled code")
+
+
+@overload(exp, jit_options={"forceinline": True}, strict=False)
+def _exp(x: Any) -> Any:
+    """The library's branches in float64, which stops a thread from overlapping several."""
+    function = vectorised.exp if x == types.float64 else math.exp
+    return lambda x: function(x)
+
+
 def _elementwise(rule: Any, count: int = 1) -> Any:
     def function(*values: Any) -> Any:
         raise NotImplementedError("this only stands for compiled code")
@@ -75,6 +86,14 @@ lift(operator.neg, operator.neg, 1, scalars=False)
 lift(abs, abs, 1, scalars=False)
 
 
+@inlined
+def _within(values: Any, i: int, nothing: Any) -> Any:
+    """An element, or ``nothing`` past the end, with no branch."""
+    inside = np.uint32(i) < np.uint32(len(values))
+    value = values[np.uint32(i if inside else 0)]
+    return value if inside else type(value)(nothing)
+
+
 def _reduction(join: Any) -> Any:
     """``reduce(values, nothing)``, where joining ``nothing`` to a value must not change it."""
     joined = teams.scan(join)
@@ -87,13 +106,13 @@ def _reduction(join: Any) -> Any:
 
     def together(values: Any, nothing: Any) -> Any:
         first, size = teams.crew(len(values))
-        result, i, step = nothing, np.uint32(first), np.uint32(size)
-        while np.uint32(i + 3 * step) < np.uint32(len(values)):  # four loads are in flight at once
-            one = join(values[i], values[np.uint32(i + step)])
-            other = join(values[np.uint32(i + 2 * step)], values[np.uint32(i + 3 * step)])
-            result, i = join(result, join(one, other)), np.uint32(i + 4 * step)
-        while i < np.uint32(len(values)):
-            result, i = join(result, values[i]), np.uint32(i + step)
+        result, i = nothing, np.uint32(first)
+        while i < np.uint32(len(values)):  # four at a time, so that their loads overlap
+            low = join(values[i], _within(values, i + size, nothing))
+            high = join(
+                _within(values, i + 2 * size, nothing), _within(values, i + 3 * size, nothing)
+            )
+            result, i = join(result, join(low, high)), np.uint32(i + 4 * size)
         return joined(result, nothing, size)[1]
 
     def reduce(values: Any, nothing: Any) -> Any:
@@ -163,10 +182,11 @@ def _matmul(a: Any, b: Any) -> Any:
 
 REDUCTIONS = {"sum": total, "prod": product, "mean": mean}
 REDUCTIONS |= {"max": _extreme(larger), "min": _extreme(smaller)}
-SAME_NAME = ("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "tan", "sinh", "cosh", "tanh")
+SAME_NAME = ("sqrt", "expm1", "log", "log1p", "log2", "log10", "tan", "sinh", "cosh", "tanh")
 ONE_ARGUMENT = {getattr(np, name): getattr(math, name) for name in SAME_NAME} | {
     np.cos: trig.cos,
     np.sin: trig.sin,
+    np.exp: exp,
     np.arctan: math.atan,
     np.abs: abs,
     np.fabs: math.fabs,
@@ -181,7 +201,13 @@ SWAPS = [
     *((theirs, _elementwise(rule, 2)) for theirs, rule in TWO_ARGUMENTS.items()),
     *((theirs, _elementwise(rule, 3)) for theirs, rule in ((np.where, choose), (np.clip, clip))),
     *((getattr(np, name), ours) for name, ours in REDUCTIONS.items()),
-    *((math.cos, trig.cos), (math.sin, trig.sin), (np.dot, dot), (np.linalg.norm, norm)),
+    *(
+        (math.exp, exp),
+        (math.cos, trig.cos),
+        (math.sin, trig.sin),
+        (np.dot, dot),
+        (np.linalg.norm, norm),
+    ),
     (sum, total),
     (np.arange, scalar(arange)),
     (np.asarray, inlined(lambda values: values)),

@@ -8,6 +8,7 @@ import numpy as np
 from study import gpu
 from study.gpu import arena, blocks_for
 from study.gpu.arrays import Array
+from study.gpu.mailbox import clear
 from study.gpu.prepared import Count, Prepared, Slot
 from study.pso import launches
 from study.pso.kernels import scatter
@@ -62,8 +63,8 @@ class Engine:
         self.quantum = max(1, min(10**10 // reads, 16384 if totals else 1024))
         self.card = 0 if gpu.SIMULATED else swarm.memory.data.device_id
         self.edges = edges = swarm.edges
-        arena.upload(swarm.memory, edges[3], swarm.box)
-        arena.upload(swarm.memory, edges[4], swarm.seeds)
+        arena.place(swarm.memory, edges[3], swarm.box)
+        arena.place(swarm.memory, edges[4], swarm.seeds)
 
     def scatter(self) -> None:
         swarm = self.swarm
@@ -76,7 +77,7 @@ class Engine:
         board = each * blocks_for(swarm.shape[0] * (count + swarm.shape[2]), each)
         report = gpu.xp().empty(board + each * launch.posts, real)
         if launch.posts:
-            arena.clear(report, board)
+            clear(report[board:])
         frame = (self.edges, board, count, swarm.topology == "ring")
         if self.args:
             args = (swarm.memory, report, begin, frame, launch.plan, self.args)
@@ -90,15 +91,16 @@ class Engine:
     def advance(self, begin: int, count: int) -> np.ndarray:
         """Run iterations from ``begin``, and return each swarm's best value after each."""
         (swarms, _, size), self.report = self.swarm.shape, self.queue(begin, count)
-        self.span = split, stop = swarms * count, swarms * (count + size)
-        self.fetched = arena.download(self.report, 0, stop if swarms * size <= FEW else split)
+        split, stop = swarms * count, swarms * (count + size)
+        self.span = slice(split, stop)
+        self.fetched = arena.fetch(self.report[: stop if swarms * size <= FEW else split])
         return self.fetched[:split].reshape(swarms, count)
 
     def points(self) -> np.ndarray:
         """Each swarm's best point, in a new array."""
-        near = self.fetched[self.span[0] :]
-        flat = near.copy() if len(near) else arena.download(self.report, *self.span)
+        near = self.fetched[self.span]
+        flat = near.copy() if len(near) else arena.fetch(self.report[self.span])
         return flat.reshape(-1, self.swarm.shape[2])
 
     def points_on_device(self) -> Array:
-        return self.report[slice(*self.span)].reshape(-1, self.swarm.shape[2])
+        return self.report[self.span].reshape(-1, self.swarm.shape[2])

@@ -21,7 +21,7 @@ SHORT = 2  # chunks; one thread reads a particle of no more without wasting the 
 NARROW = 96  # chunks; a separable point of no more would leave too much of a team idle
 WIDEST = 256  # threads that move a particle, if one thread has to combine their totals
 SQUADS = (128, 256, 512, 1024)  # threads; a block has only 15 barriers to give its squads
-WORTH_A_TEAM = 256  # values that scoring a point reads; half as many will do in a small swarm
+WORTH_A_TEAM = 256, 96  # values that scoring a point reads, in a large swarm and in a small one
 # What a team's steps cost, in the time that a full multiprocessor spends on one coordinate.
 LATENCY, PARTICLE, BARRIERS, EXCHANGE, POST = 400, 4000, 800, 3000, 100
 
@@ -122,7 +122,7 @@ def preferred(size: tuple[int, int], itemsize: int, totals: int, work: int, devi
     particles, chunks = size[0], chunked(size[1], itemsize)[1]
     held = can_hold(chunks, share_of(particles, chunks, 1, device))
     few = particles <= WARP * device.multiprocessors
-    if (chunks > NARROW and not held) if totals else work >= WORTH_A_TEAM // (2 if few else 1):
+    if (chunks > NARROW and not held) if totals else work >= WORTH_A_TEAM[few]:
         return "teams"
     return "solo" if chunks <= SHORT and not held else None
 

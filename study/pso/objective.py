@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study import checks, gpu
-from study.gpu import guests, parcel, surroundings
+from study.gpu import arena, guests, parcel, surroundings
 from study.gpu.guests import CompileError
 from study.pso.functions import BUILT_IN, Separable
 
@@ -56,10 +56,10 @@ def _reach(value: Any) -> Any:
     return float if isinstance(value, float | np.floating) else value
 
 
-def _longest(value: Any) -> int:
-    if isinstance(value, tuple):
-        return max(map(_longest, value), default=1)
-    return getattr(value, "size", 1)
+def _leaves(values: tuple[Any, ...]) -> list[Any]:
+    return [
+        leaf for each in values for leaf in (_leaves(each) if isinstance(each, tuple) else [each])
+    ]
 
 
 def _argument(value: Any) -> Any:
@@ -78,11 +78,14 @@ def _argument(value: Any) -> Any:
 
 
 def _on_host(value: Any) -> Any:
-    return gpu.to_host(value) if gpu.is_device_array(value) else value
+    return arena.fetch(value) if gpu.is_device_array(value) else value
 
 
-def _on_device(value: Any) -> Any:
-    return parcel.send([value], [value.dtype])[0] if isinstance(value, np.ndarray) else value
+def _on_device(args: tuple[Any, ...]) -> Any:
+    """Small arrays cross the bus together."""
+    arrays = [each for each in _leaves(args) if _is_array(each)]
+    sent = iter(parcel.send(arrays, [each.dtype for each in arrays]))
+    return _mapped(lambda each: next(sent) if _is_array(each) else each, args)
 
 
 def _read_only(value: Any) -> Any:
@@ -164,7 +167,8 @@ class Custom:
         data = {name: value for name, value in around if surroundings.is_data(value)}
         self.names, self.data = tuple(data), _mapped(_argument, tuple(data.values()))
         self.fingerprint = guests.fingerprint(self.function, self.names)
-        self.longest = _longest((self.args, self.data))  # elements of the largest array it reads
+        self.leaves = _leaves(self.args + self.data)
+        self.longest = max([1, *(each.size for each in self.leaves if _is_array(each))])
 
     def __call__(self, x: np.ndarray) -> float:
         """The value by Python itself."""
@@ -211,8 +215,8 @@ class Custom:
 
     def _compiled(self, backend: str, dtype: Any, teamed: bool) -> Form:
         """Its surrounding data become arguments, unless it compiles only with them as constants."""
-        if backend == "cuda":
-            _mapped(_fits_the_gpu, (self.args, self.data))
+        for each in self.leaves if backend == "cuda" else ():
+            _fits_the_gpu(each)
         data = _mapped(_read_only, self.data) if backend == "cpu" else self.data
         args = self.host_args if backend == "cpu" else self.args
 
@@ -246,4 +250,4 @@ class Custom:
         if call is None:
             side = "GPU" if backend == "cuda" else "CPU"
             raise CompileError(f"func cannot be compiled for the {side}: {reason}")
-        return call, _mapped(_on_device, args) if backend == "cuda" else args
+        return call, _on_device(args) if backend == "cuda" else args

@@ -54,9 +54,11 @@ class Swarm:
 
     def on(self, backend: str) -> "Swarm":
         """A copy for this back end to advance. A swarm that has not started gets blank memory."""
-        memory = (gpu.xp() if backend == "cuda" else np).empty(self.edges[-1], np.uint8)
-        if self.memory is not None:
-            arena.copy(memory, self.memory)
+        if self.memory is None:
+            memory = (gpu.xp() if backend == "cuda" else np).empty(self.edges[-1], np.uint8)
+        else:
+            moved = (gpu.to_device if backend == "cuda" else gpu.to_host)(self.memory)
+            memory = moved.copy() if moved is self.memory else moved
         box = self.box if backend == "cuda" else gpu.to_host(self.box)
         fixed = (self.shape, self.topology, self.seeds, box, self.several)
         return Swarm(*fixed, self.iteration, memory, self.history)

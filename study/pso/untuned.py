@@ -55,26 +55,26 @@ def _job(p: Problem, func: Any, samples: int, way: Way) -> Job:
     return Job(case, ours, [peer], held * np.dtype(p.dtype).itemsize)
 
 
+def _options(rng: np.random.Generator, backend: str) -> tuple[Way, str]:
+    arrays = str(rng.choice(["NumPy", "CuPy"])) if backend == "cuda" else "NumPy"
+    dtype, topology = rng.choice(["float32", "float64"]), rng.choice(["ring", "global"])
+    return Way(backend, arrays, str(dtype)), str(topology)
+
+
 def draws(rng: np.random.Generator, backend: str) -> Iterator[Draw]:
     """JAX compiles each shape for a second or two, and that limits their number."""
     on_gpu = backend == "cuda"
     scale, names = 1 if on_gpu else 0.1, [str(name) for name in rng.permutation([*BUILT_IN])]
 
-    def options() -> tuple[Way, str]:
-        arrays = str(rng.choice(["NumPy", "CuPy"])) if on_gpu else "NumPy"
-        dtype, topology = rng.choice(["float32", "float64"]), rng.choice(["ring", "global"])
-        return Way(backend, arrays, str(dtype)), str(topology)
-
     def draw(
         kind: Kind, func: Any, *size: int, swarms: int = 1, samples: int = 0, like: Any = None
     ) -> Draw:
-        (way, topology), (particles, dimensions, iterations) = like or options(), size
+        """``size`` is the particles, the dimensions and the iterations."""
+        way, topology = like or _options(rng, backend)
         name, seed = OWN.get(func, func), between(rng, 10**4, 10**9)
-        dimensions = max(dimensions, 2 if name == "rosenbrock" else 1)
-        p = Problem(
-            name, BOUND, particles, dimensions, iterations, seed, way.dtype, topology, swarms
-        )
-        shape = f"{swarms} × " * (swarms > 1) + f"{particles} × {dimensions}, {iterations} it."
+        size = size[0], max(size[1], 2 if name == "rosenbrock" else 1), size[2]
+        p = Problem(name, BOUND, *size, seed, way.dtype, topology, swarms)
+        shape = f"{swarms} × " * (swarms > 1) + "{} × {}, {} it.".format(*size)
         label = func.__name__.replace("_", " ") if func in OWN else func
         label += f", {samples} samples" * bool(samples) + f", {topology}"
         return Draw("minimize", kind, shape, label, way, partial(_job, p, func, samples, way))
@@ -82,35 +82,26 @@ def draws(rng: np.random.Generator, backend: str) -> Iterator[Draw]:
     def long(low: float, high: float) -> int:
         return between(rng, low * scale, high * scale)
 
-    brief, (way, topology) = (
-        (between(rng, 2, 9), between(rng, 1, 3), between(rng, 5, 50)),
-        options(),
-    )
+    brief = between(rng, 2, 9), between(rng, 1, 3), between(rng, 5, 50)
+    way, topology = _options(rng, backend)
     for arrays in ("NumPy", "CuPy")[: 1 + on_gpu]:
         yield draw("tiny", names[0], *brief, like=(way._replace(arrays=arrays), topology))
-    yield draw(
-        "prime", own_loop, prime(rng, 20, 5000 * scale), prime(rng, 5, 1000), long(1000, 2000)
-    )
-    yield draw(
-        "prime",
-        own_fit,
-        prime(rng, 20, 300),
-        3,
-        long(300, 1000),
-        samples=prime(rng, 50, 1e5 * scale),
-    )
-    several = prime(rng, 5, 1000 * scale)
-    yield draw(
-        "prime", names[1], prime(rng, 10, 100), prime(rng, 2, 50), long(300, 1000), swarms=several
-    )
+    particles = prime(rng, 20, 5000 * scale)
+    yield draw("prime", own_loop, particles, prime(rng, 5, 1000), long(1000, 2000))
+    size = prime(rng, 20, 300), 3, long(300, 1000)
+    yield draw("prime", own_fit, *size, samples=prime(rng, 50, 1e5 * scale))
+    swarms = prime(rng, 5, 1000 * scale)
+    size = prime(rng, 10, 100), prime(rng, 2, 50), long(300, 1000)
+    yield draw("prime", names[1], *size, swarms=swarms)
     yield draw("skinny", names[2], between(rng, 2, 50), long(5e3, 3e5), long(200, 1000))
     if on_gpu:
         yield draw("prime", names[3], prime(rng, 50, 20_000), prime(rng, 10, 1000), long(100, 1000))
         yield draw("skinny", own_numpy, between(rng, 5, 200), long(1e3, 5e4), long(200, 1000))
         yield draw("skinny", names[4], long(1e5, 3e6), between(rng, 1, 3), long(50, 200))
-    particles, size, like = long(600, 1600), (between(rng, 600, 1600), long(100, 100)), options()
-    yield draw("base", names[5], particles, *size, like=like)
-    yield draw("tenfold", names[5], 10 * particles, *size, like=like)
+    particles, dimensions, iterations = long(600, 1600), between(rng, 600, 1600), long(100, 100)
+    like = _options(rng, backend)
+    yield draw("base", names[5], particles, dimensions, iterations, like=like)
+    yield draw("tenfold", names[5], 10 * particles, dimensions, iterations, like=like)
 
 
 def through_run(rng: np.random.Generator) -> Detour:

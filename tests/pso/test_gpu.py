@@ -1,6 +1,7 @@
 import math
 import pickle
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import objectives
@@ -19,7 +20,7 @@ BOX = [(-5.12, 5.12)] * 30
 @pytest.mark.parametrize("topology", ["ring", "global"])
 @pytest.mark.parametrize(
     "size",
-    [(50, 30), (1024, 30), (3001, 101), (50, 400), (70, 2500), (200_000, 3), (200_000, 1), (9, 1)],
+    [(50, 30), (1024, 30), (3001, 101), (50, 400), (70, 2500), (200_000, 3), (9, 1)],
 )
 def test_sizes(error_after, size, topology):
     assert error_after("ackley", *size, 2, topology, backend="cuda") < 1e-11
@@ -27,7 +28,12 @@ def test_sizes(error_after, size, topology):
 
 @pytest.mark.parametrize("size", [(1024, 30), (80_000, 10), (300, 20_000)])
 def test_whole_points_in_shared_and_in_global_memory(error_after, size):
-    assert error_after("rosenbrock", *size, 2, backend="cuda") < 1e-11
+    assert error_after("rosenbrock", *size, 2, backend="cuda", variant="streaming") < 1e-11
+
+
+@pytest.mark.parametrize("dimensions", [1, 4])
+def test_a_thread_to_each_particle(error_after, dimensions):
+    assert error_after("schwefel12", 200_000, dimensions, 2, backend="cuda", variant="solo") < 1e-8
 
 
 @pytest.mark.parametrize("func", ["griewank", "rosenbrock", "schwefel12"])
@@ -142,6 +148,24 @@ def test_a_large_box_on_the_device_resumes_anywhere():
     for backend in ("cuda", "cpu"):
         rest = pso.minimize("sphere", box.get(), maxiter=2, resume=part, backend=backend)
         np.testing.assert_allclose(rest.x, whole.x.get(), atol=1e-5)
+
+
+def test_threads_on_their_own_streams_see_their_own_changing_data():
+    def fit(rate):
+        t, box, found = np.linspace(0, 4, 3000), np.array([(0.0, 5.0)] * 3), []
+        y = np.empty_like(t)
+        with gpu.xp().cuda.Stream(non_blocking=True):
+            for height in (1, 2):
+                y[:], box[:, 0] = height * np.exp(-rate * t) + 1, rate / height / 2
+                found += [*pso.minimize(objectives.misfit, box, args=(t, y), seed=0).x]
+                found += [pso.minimize("sphere", box, seed=0).x[0]]
+        return found
+
+    with ThreadPoolExecutor(3) as pool:
+        for rate, found in zip(rates := (0.5, 1, 1.5), pool.map(fit, rates), strict=True):
+            np.testing.assert_allclose(
+                found, [1, rate, 1, rate / 2, 2, rate, 1, rate / 4], atol=1e-5
+            )
 
 
 def test_what_the_gpu_cannot_compile_runs_on_the_cpu_and_says_why():

@@ -8,6 +8,7 @@ from numba import cuda
 from study import gpu
 from study.gpu import arena, parcel
 from study.gpu.arrays import Array
+from study.gpu.mailbox import clear
 from study.pso.model import inward, pitch_of
 
 THREADS = 256
@@ -30,8 +31,8 @@ def walls_of(table: Array, dtype: np.dtype[Any], largest: float) -> Array | None
     """They stay on the device. None if a bound is reversed, or not within ± ``largest``."""
     (table,), xp = parcel.send([table], [np.dtype(float)]), gpu.xp()
     walls, faults = xp.empty((1, 2, pitch_of(len(table))), dtype), xp.empty(1, np.int32)
-    arena.clear(faults, 0)
+    clear(faults)
     gpu.launch(
         fence, gpu.blocks_for(walls.shape[2], THREADS), THREADS, table, walls, faults, largest
     )
-    return None if arena.download(faults, 0, 1)[0] else walls
+    return None if arena.fetch(faults)[0] else walls
