@@ -16,11 +16,12 @@ from study.gpu.device import LIMITS
 from study.gpu.routes import in_two_steps
 from study.gpu.warp import WARP
 
-VARIANTS = ("spectral", "folded", "registers", "tiled")
+UNFOLDED = ("registers", "tiled")
+VARIANTS = ("spectral", "folded", *UNFOLDED)
 FOLDED_TAPS = 9  # longer weights that can be folded gain too little in registers to compile for
 # Values for each multiprocessor: to fill it with warps' spans, and to outlast a second launch.
 SOME_VALUES, MANY_VALUES = 2000, 16_000
-COLUMN_STAGES = 4  # with more stages than this, it is cheaper to make the axis contiguous
+COLUMN_STAGES, COLUMN_REACH = 2, 500  # with more of either, it pays to make the axis contiguous
 FEW_COLUMNS = 12  # fewer are interleaved in a tile, since loads down them would coalesce badly
 INTERLEAVED_REACH = 600  # a round's reach times its columns
 SHORT_COLUMN, SHORT_ROW, LONG_ROW = 24, 128, 8000
@@ -94,31 +95,49 @@ def suits_joining(r: Filter, shape: Shape, device: Device) -> bool:
     return cheap and math.prod(shape) >= MANY_VALUES * device.multiprocessors and r.mode != WRAP
 
 
-def _rounds(f: Filter, shape: Shape, variant: str | None) -> Rounds | None:
-    """The launches, or None if the axis has to be made contiguous first."""
-    (outer, n, inner), device = shape, gpu.current_device()
-    reach, folded = ROUND_REACH, variant not in ("registers", "tiled")
-    main: Callable[..., list[Launch]]
-    if folded and suits_whole_rows(f, n, inner):
-        return [([launches.in_pieces(f, shape, Cuts(1, n, n, 0, n))], 1)]
-    if folded and all(brief_cuts(r, shape, device) for r, _ in f.rounds()):
-        cut = [(r, brief_cuts(r, shape, device), repeats) for r, repeats in f.rounds()]
-        return [([launches.in_pieces(r, shape, cuts)], repeats) for r, cuts, repeats in cut if cuts]
-    if inner >= FEW_COLUMNS or inner > 1 and variant == "registers":
-        reach = min(reach, f.foldable * (len(f.weights) - 1))
+def _direct(
+    f: Filter, shape: Shape, variant: str | None, device: Device
+) -> tuple[Callable[..., list[Launch]], int] | None:
+    """What makes a round's launches, and the most it should reach; or None, to make rows first."""
+    (outer, n, inner), folded = shape, variant not in UNFOLDED
+    if inner > 1 and (f.reach > COLUMN_REACH or variant in ("spectral", "registers")):
+        return None
+    if inner >= FEW_COLUMNS:
+        reach = min(ROUND_REACH, f.foldable * (len(f.weights) - 1))
         stages = sum(repeats for _, repeats in f.rounds(reach))
-        if not folded or stages > COLUMN_STAGES or f.reach >= SLAB:
-            return None
-        main = launches.down_columns
-    elif variant == "registers" or folded and inner == 1 and suits_registers(f, outer * n, device):
-        main = partial(launches.in_registers, folded=folded)
+        return (launches.down_columns, reach) if folded and stages <= COLUMN_STAGES else None
+    fused = folded and inner == 1 and suits_registers(f, outer * n, device)
+    if suits_transform(f, shape, variant, device):  # behind it, a small gain repays no compiling
+        fused &= f.foldable < 4 and len(f.weights) <= FOLDED_TAPS // 2
+    if fused or variant == "registers":
         reach = launches.span(f) // registers.REACH_SHARE
-    else:
-        main = partial(launches.in_tiles, device=device, folded=folded)
-        reach = min(reach, INTERLEAVED_REACH // inner)
+        return partial(launches.in_registers, folded=folded), reach
+    reach = min(ROUND_REACH, INTERLEAVED_REACH // inner)
+    return partial(launches.in_tiles, device=device, folded=folded), reach
+
+
+def _in_pieces(f: Filter, shape: Shape, device: Device) -> Rounds | None:
+    """The whole job pass by pass, if its rows are short or it is brief."""
+    _, n, inner = shape
+    if suits_whole_rows(f, n, inner):
+        return [([launches.in_pieces(f, shape, Cuts(1, n, n, 0, n))], 1)]
+    rounds: Rounds = []
+    for r, repeats in f.rounds():
+        if not (cuts := brief_cuts(r, shape, device)):
+            return None
+        rounds.append(([launches.in_pieces(r, shape, cuts)], repeats))
+    return rounds
+
+
+def _rounds(f: Filter, shape: Shape, variant: str | None) -> Rounds:
+    (outer, n, inner), device = shape, gpu.current_device()
+    if variant not in UNFOLDED and (rounds := _in_pieces(f, shape, device)):
+        return rounds
+    if not (direct := _direct(f, shape, variant, device)):
+        there, back = (launches.transposed(f, each) for each in (shape, (outer, inner, n)))
+        return [([there], 1), *_rounds(f, (outer * inner, n, 1), variant), ([back], 1)]
+    main, reach = direct
     if suits_transform(f, shape, variant, device):
-        if f.foldable >= 4 or len(f.weights) > FOLDED_TAPS // 2:  # too little gain to compile for
-            main = partial(launches.in_tiles, device=device, folded=True)
         main, reach = partial(launches.by_transform, direct=main), transform_reach(f)
 
     def of_round(r: Filter) -> list[Launch]:
@@ -139,20 +158,9 @@ def plan(
 
     It owns tables on the card, so it is kept for one GPU, stream and set of limits: ``_where``.
     """
-    three, (reserve, wrap) = around(shape, axis), in_two_steps(shape, f.dtype)
-    if rounds := _rounds(f, three, variant):
-        run = chain(rounds, reserve)
-        return lambda x, into: wrap(run(x)) if into is None else run(x, into)
-    outer, n, inner = three
-    along_rows = plan(f, (outer, inner, n), 2, variant, *_where)
-
-    def transposed(x: Array, into: Array) -> Array:
-        rows = along_rows(x.reshape(three).swapaxes(1, 2).copy(), None)
-        into = wrap(reserve()) if into is None else into
-        into.reshape(three)[...] = rows.swapaxes(1, 2)
-        return into
-
-    return transposed
+    reserve, wrap = in_two_steps(shape, f.dtype)
+    run = chain(_rounds(f, around(shape, axis), variant), reserve)
+    return lambda x, into: wrap(run(x)) if into is None else run(x, into)
 
 
 def apply(f: Filter, axis: int, variant: str | None, x: Array, into: Array = None) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from study import gpu
-from study.filtering.kernels import columns, pieces, registers, sliding, spectral
+from study.filtering.kernels import columns, pieces, registers, sliding, spectral, transposing
 from study.filtering.kernels.runs import CHUNK
 from study.filtering.kernels.spans import Image, Line
 from study.filtering.model import CONSTANT, Filter, Launch, Shape, extension, fold
@@ -150,6 +150,15 @@ def down_columns(f: Filter, shape: Shape) -> list[Launch]:
     args = (edge, gpu.to_device(_padded(weights)), len(weights))
     where = (blocks, columns.THREADS, 0)
     return [_launch(columns.columns(f.dtype.itemsize), f, shape, where, *args)]
+
+
+def transposed(f: Filter, shape: Shape) -> Launch:
+    """Tiles are square, unless a side of the array is shorter than theirs."""
+    (outer, n, inner), whole = shape, transposing.TILE_BITS
+    bits = min((inner - 1).bit_length(), max(whole // 2, whole - (n - 1).bit_length()))
+    tiles = blocks_for(n, 1 << whole - bits), blocks_for(inner, 1 << bits)
+    where = (outer * math.prod(tiles), transposing.THREADS, 0)
+    return _launch(transposing.transpose, f, shape, where, (n, inner), tiles, bits)
 
 
 def in_pieces(f: Filter, shape: Shape, cuts: pieces.Cuts) -> Launch:

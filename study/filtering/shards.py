@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study import gpu
-from study.filtering import cpu, cuda, launches
-from study.filtering.model import WRAP, Filter
+from study.filtering import cpu, cuda
+from study.filtering.model import ROUND_REACH, WRAP, Filter
 from study.gpu import transfer
 from study.gpu.arrays import Array
 from study.progress import pieces
@@ -20,7 +20,6 @@ Box = tuple[slice, ...]
 LEAST_HALOS = 4  # a shard is at least this many times as long as its halo
 CPU_SHARD_BYTES = 2 << 20
 REREAD_BYTES = 128 << 10  # reading less than this across the bus again is cheaper than a copy
-MAPPED_SHARD = 8 << 20
 COPIES = 5  # of a shard that can exist at once: given, converted, transposed, spare and result
 
 
@@ -113,7 +112,7 @@ def on_cpu(x: np.ndarray, out: np.ndarray, job: Job, progress: bool) -> None:
 
 def _on_mapped(job: Job, source: Array, target: Array) -> None:
     """Filter pinned host memory where it lies, unless the kernels would go over it many times."""
-    rereads = job.axis < source.ndim - 1 or len(job.filter.weights) > launches.SLAB
+    rereads = job.axis < source.ndim - 1 or job.filter.reach > ROUND_REACH
     if rereads and source.nbytes > REREAD_BYTES:
         target[...] = filter_shard(source.copy(), job, "cuda")
     else:
@@ -139,7 +138,7 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
         with transfer.lane(device) as lane:
             with x.device if on_card else contextlib.nullcontext():
                 piece, own = with_halo(x, box, job)
-            if on_card or piece.size * dtype.itemsize > MAPPED_SHARD:
+            if on_card or piece.size * dtype.itemsize > transfer.THROUGH_BYTES:
                 lane.download(filter_shard(lane.upload(piece, dtype), job, "cuda")[own], out[box])
             else:
                 transfer.through(partial(_on_mapped, job), piece, dtype, out[box], own, hands)

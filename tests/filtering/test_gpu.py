@@ -40,16 +40,17 @@ def test_it_equals_scipy(agrees, requests, data, variant, limits, place):
 def test_arrays_that_fill_the_card(agrees, limits, mode, axis, columns):
     x = gpu.to_device(NOISE[: (70_000 if limits else 2_200_000) // columns * columns])
     with gpu.limited(**limits):
-        for weights, passes in ((SKEWED, 1), (SMOOTH, 3)):
+        for weights, passes in ((SKEWED, 1), (SMOOTH, 3), ([0.3, -0.4, 0.2], 3)):
             agrees(x.reshape(-1, columns), weights, passes=passes, axis=axis, mode=mode, cval=2)
 
 
-@pytest.mark.parametrize("shape", [(6000,), (3000, 2), (300, 20), (20, 300)])
+@pytest.mark.parametrize("shape", [(6000,), (3000, 2), (700, 11), (300, 20), (20, 300)])
 def test_long_weights_fit_a_small_card(agrees, shape):
     weights = np.random.default_rng(2).random(launches.SLAB) / launches.SLAB
     with gpu.limited(**SMALL_CARD):
         x = gpu.to_device(np.resize(NOISE, (3, *shape)), np.float64)
         agrees(x, weights, axis=1, mode="nearest")
+        agrees(x, weights[:490], axis=1, mode="mirror")
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -61,9 +62,9 @@ def test_long_weights_fit_a_small_card(agrees, shape):
 def test_the_fft_and_what_it_doubts(agrees, mode, weights, passes):
     x = NOISE[:90_000].reshape(2, -1).copy()
     x[0, 20_000], x[1, 9000:30_000] = np.nan, 0
-    for each in (x, NOISE[:5]):
+    for each, axis in ((x, 1), (x.T.copy(), 0), (NOISE[:5], 0)):
         options = {"passes": passes, "mode": mode, "cval": 0.5, "variant": "spectral"}
-        agrees(gpu.to_device(each), np.float64(weights), **options)
+        agrees(gpu.to_device(each), np.float64(weights), axis=axis, **options)
 
 
 def test_the_fft_keeps_small_values_beside_large_ones():

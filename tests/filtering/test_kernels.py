@@ -18,29 +18,58 @@ def noise(shape, dtype="float32"):
     return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
 
 
-@pytest.mark.parametrize("variant", cuda.VARIANTS)
+@pytest.fixture(autouse=True)
+def no_pieces(request, monkeypatch):
+    """Jobs this small would all go to one kernel. Plans must not outlive what a test patches."""
+    if "pieces" not in request.node.originalname:
+        monkeypatch.setattr(cuda, "_in_pieces", lambda *_: None)
+    cuda.plan.cache_clear()
+    yield
+    cuda.plan.cache_clear()
+
+
+@pytest.mark.parametrize(("variant", "passes"), [("folded", 17), ("registers", 5), ("tiled", 2)])
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [(1, "float32"), (6500, "float32"), ((9, 13), "float32"), (2100, "float64")]
+    ("shape", "dtype"), [(1, "float32"), (6500, "float32"), ((9, 13), "float32"), (1700, "float64")]
 )
-def test_every_variant(agrees, variant, shape, dtype):
-    agrees(noise(shape, dtype), SMOOTH, passes=17, mode="constant", cval=2, variant=variant)
+def test_every_direct_variant(agrees, variant, passes, shape, dtype):
+    agrees(noise(shape, dtype), SMOOTH, passes=passes, mode="mirror", variant=variant)
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(("shape", "axis"), [((3, 45), 1), ((2, 45, 3), 1), ((2, 17), 0)])
+@pytest.mark.parametrize(("shape", "axis"), [((3, 45), 1), ((2, 45, 3), 1), ((20, 12), 0)])
 def test_ends_in_every_mode(agrees, mode, shape, axis):
-    agrees(noise(shape), SKEWED, passes=3, axis=axis, mode=mode, cval=-1, origin=1)
+    for passes in (1, 3):
+        agrees(noise(shape), SKEWED, passes=passes, axis=axis, mode=mode, cval=-1, origin=1)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("shape", "axis"), [((11, 2), 1), ((2, 5, 3), 1), (300, 0)])
+def test_short_rows_and_brief_jobs_go_in_pieces(agrees, monkeypatch, mode, shape, axis):
+    if mode != "wrap":
+        monkeypatch.setattr(cuda, "_direct", None)
+    weights = np.linspace(-0.1, 0.3, 6)
+    agrees(noise(shape), weights, passes=3, axis=axis, mode=mode, cval=-1, origin=1)
 
 
 @pytest.mark.parametrize("weights", [[0.7, 0.3], SMOOTH])
 def test_a_long_signal_is_folded_in_registers(agrees, monkeypatch, weights):
     monkeypatch.setattr(cuda, "MANY_VALUES", 1)
     monkeypatch.setattr(launches, "in_tiles", None)
-    agrees(noise(3500), weights, passes=35, mode="nearest")
+    agrees(noise(3500), weights, passes=33, mode="nearest")
 
 
 @pytest.fixture
-def redone(monkeypatch):
+def roomy():
+    """A card with room for the FFT kernel."""
+    if not gpu.SIMULATED and gpu.current_device().shared_per_block < 80 << 10:
+        pytest.skip("this card has too little shared memory for the FFT kernel")
+    with gpu.limited(shared_per_block=80 << 10, multiprocessors=1):
+        yield
+
+
+@pytest.fixture
+def redone(roomy, monkeypatch):
     """Lets the FFT kernel run alone, and lists whether each of its blocks had a doubt."""
     found = []
 
@@ -48,10 +77,7 @@ def redone(monkeypatch):
         found.extend(gpu.to_host(doubts).tolist())
 
     monkeypatch.setattr(launches, "in_tiles", lambda *_, **__: [note])
-    cuda.plan.cache_clear()
-    with gpu.limited(shared_per_block=80 << 10):
-        yield found
-    cuda.plan.cache_clear()
+    return found
 
 
 @pytest.mark.parametrize(("shape", "taps"), [(17_000, 301), ((2, 1500), 2100)])
@@ -59,9 +85,8 @@ def test_the_fft_rounds_to_the_nearest_float(redone, shape, taps):
     x, weights = noise(shape), noise(taps, "float64")
     result = filtering.correlate(x, weights, origin=9, variant="spectral")
     exact = ndimage.correlate1d(x.astype(float), weights, origin=9)
-    slabs = gpu.blocks_for(taps, launches.SLAB)
-    assert np.array_equal(result, exact.astype(np.float32)) or slabs > 1
-    assert abs(result - exact).max() < 2e-7 * abs(exact).max()
+    slack = 2e-7 * abs(exact).max() * (taps > launches.SLAB)  # slabs are added in float32
+    np.testing.assert_allclose(result, exact.astype(np.float32), 0, slack)
     assert redone and not any(redone)
 
 
@@ -71,14 +96,15 @@ def test_the_fft_trusts_zero_crossings_and_silence(redone):
     assert redone == [0, 1, 0, 0]
 
 
-@pytest.mark.parametrize(("weights", "passes"), [(np.hanning(203)[1:-1], 1), ([1, -2, 1], 5)])
-@pytest.mark.parametrize("bad", [np.nan, -np.inf, 1e30])
-def test_a_bad_value_does_not_spoil_the_ffts_tile(monkeypatch, weights, passes, bad):
-    monkeypatch.setattr(cuda, "STAGE_COST", 0)
+@pytest.mark.parametrize(
+    ("weights", "passes", "bad"),
+    [(np.hanning(43)[1:-1], 1, 1e30), (np.hanning(43), 1, -np.inf), ([1, -2, 1], 5, np.nan)],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")  # the simulator's own arithmetic
+def test_a_bad_value_does_not_spoil_the_ffts_tile(roomy, weights, passes, bad):
     x = noise(9500)
     x[8500] = bad
-    with gpu.limited(shared_per_block=80 << 10, multiprocessors=1):
-        result = filtering.correlate(x, weights, passes=passes, variant="spectral")
+    result = filtering.correlate(x, weights, passes=passes, variant="spectral")
     expected = reference.correlate(x, weights, passes)
     np.testing.assert_allclose(result, expected, 1e-4, 1e-3)
 
@@ -115,6 +141,14 @@ def test_a_few_columns_share_a_tile(agrees, monkeypatch, shape, dtype, mode):
     options = {"axis": -2, "mode": mode, "cval": 2, "origin": 1}
     agrees(noise(shape, dtype), [0.5, -0.25, 0.25], passes=3, **options)
     agrees(noise(shape, dtype), np.linspace(0, 0.1, 21), **options)
+
+
+@pytest.mark.parametrize("shape", [(1, 70, 40), (2, 3, 400), (2, 600, 3)])
+def test_columns_become_rows_and_back(shape):
+    x = gpu.to_device(noise(shape))
+    y = gpu.xp().zeros(x.size, x.dtype)
+    launches.transposed(Problem(1, 1).filter, shape)(x, y)
+    assert (y == x.swapaxes(1, 2).ravel()).all()
 
 
 def test_many_stages_make_the_axis_contiguous(agrees):

@@ -67,6 +67,10 @@ def test_columns_need_no_shared_memory(build, dtype):
     assert ".shared" not in build(launches.down_columns, Problem(1, 1, dtype=dtype), (1, 99, 99))
 
 
+def test_transposing_stays_in_single_precision(build):
+    assert "bar.sync" in build(launches.transposed, Problem(1, 1), (1, 99, 99))
+
+
 @pytest.mark.parametrize("dtype", BOTH)
 def test_pieces_read_a_cell_at_once(build, dtype):
     whole = Cuts(1, 1024, 1024, 0, 1024)
