@@ -16,13 +16,12 @@ class Album:
     """
 
     def __init__(self, count: int, home: Array, xp: ModuleType):
-        self.count, self.home, self.room = count, home, max(1, count)
+        self.home, self.room, self.filled, self.sent = home, count, 0, 0
         if xp is not gpu.namespace(home):
-            self.room = max(1, min(count, BATCH_BYTES // (2 * home.nbytes + 1)))
-        self.batch = self.frames = xp.empty((2, min(count, self.room), *home.shape), home.dtype)
+            self.room = min(count, max(1, BATCH_BYTES // (2 * home.nbytes + 1)))
+        self.batch = self.frames = xp.empty((2, self.room, *home.shape), home.dtype)
         if self.room < count:
             self.frames = gpu.namespace(home).empty((2, count, *home.shape), home.dtype)
-        self.filled = self.sent = 0
 
     def rows(self, count: int) -> tuple[Array, int]:
         """The batch, and where the next ``count`` frames go in it. They are ``room`` at most."""
@@ -39,6 +38,4 @@ class Album:
     def close(self) -> Array:
         if self.frames is not self.batch:
             self._send()
-        if not self.frames.size:
-            return gpu.namespace(self.home).empty(self.frames.shape, self.home.dtype)
         return gpu.like(self.frames, self.home)

@@ -118,9 +118,10 @@ class Leapfrog:
         self.audits: list[float] = []
         self.quantum = 1 + 10**7 // (n * n + 100)  # steps that take a few milliseconds
 
-    def advance(self, steps: int, due: int, every: int, frames: Array, row: int) -> None:
+    def advance(self, steps: int, due: int, every: int, frames: Array | None, row: int) -> None:
         """Take the steps. After ``due`` of them, and ``every`` so many more, fill the next row."""
-        gravity, frames, n = self.gravity, frames.reshape(-1), len(self.x)
+        gravity, n = self.gravity, len(self.x)
+        frames = self.state[:0] if frames is None else frames.reshape(-1)
         if n <= ALONE:
             system = (self.x, self.a, gravity.bodies, gravity.law, _parts(n, self.x.dtype))
             loops.advance_alone(system, self.state, frames, (steps, due, every, row), self.motion)

@@ -45,6 +45,8 @@ class Desk(threading.local):
         if not all(map(parcel.is_small, arrays)):
             if len(arrays[0]) >= LARGE:
                 launches.require_room(len(arrays[0]), arrays[0].itemsize)
+            if all(map(gpu.is_device_array, arrays)):
+                return list(map(gpu.to_device, arrays))
             return parcel.send(arrays, [each.dtype for each in arrays])
         if (kinds := [(each.shape, each.dtype) for each in arrays]) != self.carried:
             self.parcel, self.carried = parcel.Parcel(arrays, [kind for _, kind in kinds]), kinds
@@ -96,13 +98,6 @@ def _as_given(card: Any, p: Problem, variant: str | None) -> Launches | None:
     return launches_for(Setting(card, n, form, variant, p.softening, p.G, p.common))
 
 
-def _convert(given: Array, out: Array, factor: float = 1.0, shift: Any = NO_SHIFT) -> Array:
-    card, desk = _place()
-    launch = launches.converting(card, given.size, given.dtype, out.dtype, factor, shift)
-    launch(given, out, desk.fault.device)
-    return out
-
-
 def _surveyed(
     p: Problem, x: Array, masses: Array, variant: str | None, *, running: bool = False
 ) -> tuple[Launches, Array, tuple[float, ...]]:
@@ -112,7 +107,8 @@ def _surveyed(
     look(x, masses, desk.parts.device)
     finish()
     desk.fault.host[0] = 0
-    most = desk.parts.host[: rows * COLUMNS].reshape(rows, COLUMNS).max(axis=0).tolist()
+    found = desk.parts.host[: rows * COLUMNS]
+    most = (found.reshape(rows, COLUMNS).max(axis=0) if rows > 1 else found).tolist()
     if max(most) == math.inf or most[7] > 0:
         explain_fault(p)
     ranges = [(-most[4 + axis], most[axis]) for axis in range(3)]
@@ -126,7 +122,9 @@ def _surveyed(
     length = model.length_factor(max(*reach, p.softening), stored.itemsize)
     unit = model.mass_unit(lightest, heaviest)
     plan = launches_for(Setting(card, n, form, variant, p.softening, p.G, unit, length, running))
-    weights = _convert(masses, gpu.xp().empty(n, stored), 1 / unit) if form.weighted else x
+    if not form.weighted:
+        return plan, x, origin
+    launches.weighing(plan, masses.dtype)(masses, weights := gpu.xp().empty(n, stored))
     return plan, weights, origin
 
 
@@ -200,25 +198,28 @@ class Leapfrog:
         x, n, stored = sent[0], len(v), sent[0].dtype.type
         self.plan, self.weights, origin = _surveyed(p, x, sent[-1], variant, running=True)
         self.desk, self.faulty, self.state = desk, desk.faulty, gpu.xp().empty((3, n, 3), stored)
-        self.x = _convert(x, self.state[0], shift=(-origin[0], -origin[1], -origin[2]))
-        self.v, self.a = _convert(v, self.state[1]), self.state[2]
-        desk.pull(self.plan, self.x, self.weights, self.a)
-        self.motion = stored(dt / 2), tuple(map(stored, origin))
+        self.motion, self.a = (stored(dt / 2), tuple(map(stored, origin))), self.state[2]
+        launches.starting(self.plan, v.dtype, self.motion[1])(x, v, self.state, desk.fault.device)
+        desk.pull(self.plan, self.state, self.weights, self.a)  # a state begins with its positions
         rate = self.plan.device.fma_rate(p.real().itemsize)
         self.quantum = 1 + int(1e-3 * rate / (n * n + 10**7))  # steps that take a few milliseconds
         self.audits: list[float] = []
         self.pending = self.filled = 0  # audits that have not been read, and their parts
 
-    def advance(self, steps: int, due: int, every: int, frames: Array, row: int) -> None:
+    def advance(self, steps: int, due: int, every: int, frames: Array | None, row: int) -> None:
         """Take the steps. After ``due`` of them, and ``every`` so many more, fill the next row."""
-        state, kind = self.state, (self.plan, frames.shape[1], *self.motion)
+        state, kind = (
+            self.state,
+            (self.plan, 0 if frames is None else frames.shape[1], *self.motion),
+        )
+        frames = state if frames is None else frames
         if resident := launches.staying(*kind):
             resident(state, frames, self.weights, self.desk.fault.device, steps, due, every, row)
             return
         turn = launches.turning(*kind)
         for step in range(steps + 1):
             if step:
-                self.desk.pull(self.plan, self.x, self.weights, self.a)
+                self.desk.pull(self.plan, state, self.weights, self.a)
             turn(state, frames, model.row_at(step, due, every, row), step, steps - step)
 
     def show(self, frames: Array, row: int) -> None:
@@ -226,11 +227,11 @@ class Leapfrog:
 
     def audit(self) -> None:
         """Queue the energy. The run waits only when there is no room for its parts."""
-        (launch, count), desk = launches.auditing(self.plan, self.v.dtype), self.desk
+        (launch, count), desk = launches.auditing(self.plan, self.state.dtype), self.desk
         if self.filled + count > PARTS.size:
             self.energies()
         parts = desk.parts.device, desk.fault.device, self.filled
-        launch(self.x, self.weights, self.v, *parts)
+        launch(self.state, self.weights, self.state[1], *parts)
         self.pending, self.filled = self.pending + 1, self.filled + count
 
     def energies(self) -> list[float]:

@@ -11,7 +11,7 @@ from study.gpu import Device, blocks_for
 from study.gpu.prepared import Count, Prepared, Slot
 from study.gpu.warp import WARP
 from study.nbody import model
-from study.nbody.kernels import bands, bodies, direct, energy, leapfrog, pairs, survey
+from study.nbody.kernels import bands, direct, energy, leapfrog, pairs, survey
 from study.nbody.kernels.bands import Band, row_start
 from study.nbody.kernels.bodies import Form
 
@@ -20,6 +20,7 @@ HELD = {"blocked": 4, "split": 1}  # targets that a warp of the direct kernel ho
 MOST_ROWS, MOST_REACTIONS = 64, 1 << 24  # in a band; the second bounds a launch's duration too
 MOST_BODIES = 1 << 28  # so that indices fit in 32 bits
 MOST_BLOCKS = 4096  # of an energy, since the host adds up a part from each
+SURVEY_BLOCKS = 64
 SCHEDULERS = 4  # in a multiprocessor
 THREADS = 256  # in a block, where a thread takes one value
 PAIRS_SECONDS = 14e-6  # a shorter job does not repay the further launch of "pairs"
@@ -70,7 +71,9 @@ def default_variant(n: int, itemsize: int, device: Device) -> str:
 def require_room(n: int, itemsize: int) -> None:
     if n > MOST_BODIES:
         raise ValueError(f"positions holds {n:,} bodies; the GPU takes {MOST_BODIES:,} at most")
-    gpu.require_memory(3 * min(MOST_ROWS * n, MOST_REACTIONS) * itemsize + 128 * n, "cuda")
+    needed = 3 * min(MOST_ROWS * n, MOST_REACTIONS) * itemsize + 128 * n
+    if needed > gpu.current_device().memory // 256:  # asking can take as long as 10⁹ interactions
+        gpu.require_memory(needed, "cuda")
 
 
 def direct_shape(n: int, held: int) -> tuple[int, int]:
@@ -140,7 +143,7 @@ def auditing(launches: Launches, velocities: Any) -> tuple[Prepared, int]:
     """``(x, weights, v, parts, fault, first part)``, and how many parts of the energy it fills."""
     n, resident = launches.n, direct.RESIDENT_BLOCKS * launches.device.multiprocessors
     rows = blocks_for(n, WARP)
-    slices = min(blocks_for(2 * resident, rows), blocks_for(n, 4 * direct.THREADS))
+    slices = min(blocks_for(2 * resident, rows), blocks_for(n, energy.STRIDE))
     blocks = min(MOST_BLOCKS, rows * slices)
     slots = (launches.vectors, launches.weights, Slot(3 * n, velocities), PARTS, FAULT, Count)
     args = (*slots, slices, launches.frame, launches.limit, launches.potential_gain)
@@ -150,16 +153,25 @@ def auditing(launches: Launches, velocities: Any) -> tuple[Prepared, int]:
 @lru_cache(64)
 def surveying(card: Any, n: int, stored: Any, masses: Any) -> tuple[Prepared, int]:
     """``(x, masses, parts)``, and how many rows it fills. ``masses`` is their type, or None."""
-    warps = min(MOST_BLOCKS // survey.COLUMNS, blocks_for(n, 4 * WARP))
+    blocks = min(SURVEY_BLOCKS, blocks_for(n, survey.THREADS))
     slots = Slot(3 * n, stored), Slot(0, stored) if masses is None else Slot(n, masses), PARTS
-    return Prepared(survey.survey, warps, WARP, *slots), warps
+    threads = min(survey.THREADS, WARP * blocks_for(n, WARP))
+    return Prepared(survey.survey, blocks, threads, *slots), blocks
 
 
 @lru_cache(64)
-def converting(card: Any, size: int, given: Any, out: Any, factor: float, shift: Any) -> Prepared:
-    """``(given, out, fault)``, for arrays of these two types."""
-    args = Slot(size, given), Slot(size, out), FAULT, factor, shift
-    return Prepared(bodies.convert, blocks_for(size, THREADS), THREADS, *args)
+def weighing(launches: Launches, masses: Any) -> Prepared:
+    """``(masses, weights)``, for masses of this type."""
+    args = Slot(launches.n, masses), launches.weights, launches.mass
+    return Prepared(survey.weigh, blocks_for(launches.n, THREADS), THREADS, *args)
+
+
+@lru_cache(64)
+def starting(launches: Launches, velocities: Any, origin: Any) -> Prepared:
+    """``(x, v, state, fault)``, for velocities of this type."""
+    size, stored = launches.vectors
+    args = launches.vectors, Slot(size, velocities), Slot(3 * size, stored), FAULT, origin
+    return Prepared(leapfrog.start, blocks_for(size, THREADS), THREADS, *args)
 
 
 @lru_cache(64)

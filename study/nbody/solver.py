@@ -14,6 +14,7 @@ from study.nbody.problem import pose, velocities_for
 from study.progress import pieces
 
 NEVER = 1 << 62  # steps
+NO_STEPS = np.zeros(0, int)
 _forces, _energies = Routes(), Routes()
 
 
@@ -127,8 +128,10 @@ def simulate(
     home, side = p.positions, "cuda" if gpu.is_device_array(p.positions) else "cpu"
     every, pictured = _moments("snapshot_every", snapshot_every, steps, 2 * home.nbytes, side)
     audit, audited = _moments("energy_every", energy_every, steps, 8, "cpu")
-    album, end = Album(len(pictured), home, engine.namespace()), Album(1, home, engine.namespace())
-    energies: list[float] = []
+    if not len(home):
+        none = gpu.namespace(home).empty((len(pictured), 0, 3), home.dtype)
+        kept = (none, none, dt * pictured, np.zeros(len(audited)), dt * audited)
+        return Result(home.copy(), home.copy(), steps, dt * steps, *kept)
 
     def refuse_faults(now: int) -> None:
         if run.faulty():
@@ -143,32 +146,29 @@ def simulate(
     def observe(now: int) -> None:
         if len(audited) and (now % audit == 0 or now == steps):
             run.audit()
-        if len(pictured) and (now == 0 or (now == steps and now % every)):
+        if album and (now == 0 or (now == steps and now % every)):
             run.show(*album.rows(1))
-        if now == steps:
-            run.show(*end.rows(1))
 
-    if len(home):
-        run, now = engine.Leapfrog(p, given, dt, variant), 0
-        observe(0)
-        for count in pieces(steps, run.quantum, show=progress) if steps else [0]:
-            stop = now + count
-            while now < stop:
-                until = min(stop, now - now % audit + audit, now + every * album.room)
-                frames = album.rows(until // every - now // every)
-                run.advance(until - now, every - now % every, every, *frames)
-                observe(now := until)
+    album = Album(len(pictured), home, engine.namespace()) if len(pictured) else None
+    run, now = engine.Leapfrog(p, given, dt, variant), 0
+    observe(0)
+    for count in pieces(steps, run.quantum, show=progress):
+        stop = now + count
+        while now < stop:
+            until = min(stop, now - now % audit + audit, now + every * (album.room if album else 1))
+            frames = album.rows(until // every - now // every) if album else (None, 0)
+            run.advance(until - now, every - now % every, every, *frames)
+            observe(now := until)
+        if now < steps:
             refuse_faults(now)
-        energies = run.energies()
-    state, frames = end.close(), album.close()
-    kept = (
-        frames[0],
-        frames[1],
-        dt * pictured,
-        np.array(energies or [0.0] * len(audited)),
-        dt * audited,
-    )
-    return Result(state[0, 0], state[1, 0], steps, dt * steps, *kept)
+    end = Album(1, home, engine.namespace())
+    run.show(*end.rows(1))
+    state = end.close()
+    x, v = album.close() if album else (state[0, :0], state[1, :0])
+    kept = (x, v, dt * pictured, np.array(run.energies()), dt * audited)
+    result = Result(state[0, 0], state[1, 0], steps, dt * steps, *kept)
+    refuse_faults(steps)  # last, so that the host's work above overlaps the card's
+    return result
 
 
 def _engine(backend: str, variant: str | None) -> Any:
@@ -182,7 +182,7 @@ def _engine(backend: str, variant: str | None) -> Any:
 def _moments(name: str, every: int | None, steps: int, size: int, side: str) -> tuple[int, Any]:
     """How often to keep something of this many bytes, and at which steps."""
     if every is None:
-        return NEVER, np.zeros(0, int)
+        return NEVER, NO_STEPS
     every = min(checks.integer(name, every, 1), steps + 1)
     count = gpu.blocks_for(steps, every) + 1
     gpu.require_memory(count * (size + 32), side)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import compiled, notebook
 
-from study.nbody.kernels import bands, bodies, direct, energy, leapfrog, pairs, survey
+from study.nbody.kernels import bands, direct, energy, leapfrog, pairs, survey
 from study.nbody.kernels.bodies import Form
 from study.nbody.launches import HELD
 
@@ -49,7 +49,8 @@ def test_the_other_kernels_stay_in_registers(form, variant):
 def test_the_kernels_that_take_a_value_a_thread(dtype):
     x = np.zeros(3, dtype)
     compiled(leapfrog.turn, x, x, 0, 1, 1, x[0], tuple(x), float32=dtype is np.float32)
-    compiled(bodies.convert, PARTS, x, FAULT, 1.0, (0.0, 0.0, 0.0))
+    compiled(leapfrog.start, x, x, x, FAULT, tuple(x), float32=dtype is np.float32)
+    compiled(survey.weigh, PARTS, x, 1.0)
     assert ".local" not in compiled(survey.survey, x, x, PARTS)
 
 

@@ -5,12 +5,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import cuda
 
 from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.memory import load4, wide_store
-from study.nbody.model import along
 
 BODY = 7  # x, y, z, mass, and what rounding x, y and z to float32 left over
 
@@ -29,24 +27,39 @@ class Form(NamedTuple):
 
 
 @cache
-def reading(form: Form) -> tuple[Kernel, Kernel]:
-    """``fetch(x, weights, frame, i)`` reads a body, and ``offset(target, source)`` subtracts two.
+def loading(form: Form) -> tuple[Kernel, Kernel]:
+    """``load(x, weights, i)`` asks for a body, and ``rescale(x, frame, loaded)`` waits for it.
 
     The frame is (softening², scale). Coordinates in two parts are measured from the first body.
     """
     real, weighted, two_part = form
-    zero, one = real(0), real(1)
+    zero, one = real(0), (np.float64 if two_part else real)(1)
 
     @gpu.inlined
-    def fetch(x: Any, weights: Any, frame: Any, i: Any) -> Any:
-        at, scale = np.uint64(3 * i), frame[1]
-        a, b, c = x[at], x[at + np.uint64(1)], x[at + np.uint64(2)]
-        mass = real(weights[np.uint64(i)]) if weighted else one
+    def load(x: Any, weights: Any, i: Any) -> Any:
+        at, mass = np.uint64(3 * i), weights[np.uint64(i)] if weighted else one
+        return x[at], x[at + np.uint64(1)], x[at + np.uint64(2)], mass
+
+    @gpu.inlined
+    def rescale(x: Any, frame: Any, loaded: Any) -> Any:
+        (a, b, c, mass), scale = loaded, frame[1]
         if two_part:
             p, q, r = (a - x[0]) * scale, (b - x[1]) * scale, (c - x[2]) * scale
             rests = real(p - real(p)), real(q - real(q)), real(r - real(r))
-            return (real(p), real(q), real(r), mass) + rests
-        return real(a * scale), real(b * scale), real(c * scale), mass, zero, zero, zero
+            return (real(p), real(q), real(r), real(mass)) + rests
+        return real(a * scale), real(b * scale), real(c * scale), real(mass), zero, zero, zero
+
+    return load, rescale
+
+
+@cache
+def reading(form: Form) -> tuple[Kernel, Kernel]:
+    """``fetch(x, weights, frame, i)`` reads a body; ``offset(target, source)`` subtracts two."""
+    (load, rescale), two_part = loading(form), form.two_part
+
+    @gpu.inlined
+    def fetch(x: Any, weights: Any, frame: Any, i: Any) -> Any:
+        return rescale(x, frame, load(x, weights, i))
 
     @gpu.inlined
     def offset(target: Any, source: Any) -> Any:
@@ -113,11 +126,3 @@ def check_body(body: Any, weights: Any, i: Any, limit: float, fault: Any) -> Non
     usual = (mass == 0) | (mass * limit * limit > 1) & (mass < math.inf)
     if not usual & (abs(body[0]) + abs(body[1]) + abs(body[2]) < limit):
         fault[0] = 1
-
-
-@cuda.jit
-def convert(given: Any, out: Any, fault: Any, factor: float, shift: Any) -> None:
-    """``given × factor + shift``, in the type of ``out``. The shift is a vector."""
-    i = cuda.grid(1)
-    if i < given.size:
-        store_checked(out, i, given[i] * factor + along(shift, i), fault)

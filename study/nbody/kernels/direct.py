@@ -17,7 +17,7 @@ from study.nbody.model import closeness, strength
 WARPS = 4
 THREADS = WARPS * WARP
 RESIDENT_BLOCKS = 4  # that any multiprocessor can hold, since the registers are limited to suit
-RUN = 512 * WARP  # sources summed before the sum is put aside, which bounds its rounding
+RUN = 32  # shelves summed before the sum is put aside, which bounds its rounding
 
 
 @cache
@@ -30,7 +30,9 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
     """
     real, zero, far, parts = form.real, form.real(0), form.far, 1 if potential else 3
     narrow = real is np.float32 and not form.two_part
-    loads, side_by_side = (4, 4) if narrow else (2, 2)  # sources that a thread has in hand at once
+    loads = 4 if narrow else 2  # sources that a thread puts on the shelf
+    # A potential takes a root every eighth instruction, so only a long loop keeps that unit busy.
+    side_by_side = loads * WARPS if potential and narrow else loads
     (fetch, offset), law = bodies.reading(form), closeness if potential else strength
     put, get, shelf_size = bodies.shelving(form, loads * THREADS)
 
@@ -97,16 +99,16 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
             left_out = ((-1 if potential else 1) << lane) >> place
         neighbour = fetch(x, weights, frame, min(np.uint32(own + lane), np.uint32(last)))
         add_source(targets, sums, neighbour, frame[0], left_out)
-        start = begin
-        while start < end:
-            shelve(shelf, coming, own, start, end)
-            at, count = np.uint32(0), np.uint32(min(loads * THREADS, end - start))
-            start += loads * THREADS
-            order(x, weights, frame, start, end, coming)  # they arrive while these are summed
+        start, stop, shelves = np.uint32(begin), np.uint32(end), np.uint32(0)
+        while start < stop:
+            shelve(shelf, coming, own, start, stop)
+            at, count = np.uint32(0), min(np.uint32(loads * THREADS), np.uint32(stop - start))
+            start, shelves = np.uint32(start + loads * THREADS), np.uint32(shelves + 1)
+            order(x, weights, frame, start, stop, coming)  # they arrive while these are summed
             while at < count:
                 add_several((targets, sums, shelf, at + lane, frame[0]))
                 at = np.uint32(at + side_by_side * WARP)
-            if (start - begin) % RUN == 0 or start >= end:
+            if shelves % np.uint32(RUN) == 0 or start >= stop:
                 for k in range(held):
                     for c in range(parts):
                         whole, sums[k, c] = warp_sum(sums[k, c]), zero

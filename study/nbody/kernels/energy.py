@@ -14,6 +14,7 @@ from study.nbody.kernels.direct import RESIDENT_BLOCKS, THREADS, WARPS, summing
 from study.nbody.model import energy_per_mass
 
 HELD = WARP // WARPS  # so a block holds as many targets as a warp has lanes
+STRIDE = 4 * THREADS  # a slice is a multiple of this many sources, which fill the largest shelf
 
 
 @cache
@@ -39,7 +40,7 @@ def energy(form: Form) -> Kernel:
         for job in range(cuda.blockIdx.x, slices * ((n + WARP - 1) // WARP), cuda.gridDim.x):
             row, piece = divmod(np.uint32(job), np.uint32(slices))
             own = WARP * row
-            length = THREADS * (np.uint32(n - own - 1) // np.uint32(THREADS * slices) + 1)
+            length = STRIDE * (np.uint32(n - own - 1) // np.uint32(STRIDE * slices) + 1)
             begin, i = own + piece * length, own + warp * HELD + lane
             if begin >= n:
                 continue

@@ -14,6 +14,14 @@ from study.nbody.kernels.direct import RESIDENT_BLOCKS, THREADS, WARPS, summing
 
 
 @cuda.jit
+def start(x: Any, v: Any, state: Any, fault: Any, origin: Any) -> None:
+    i = cuda.grid(1)
+    if i < x.size:
+        state[i] = x[i] - model.along(origin, i)
+        store_checked(state, x.size + i, v[i], fault)
+
+
+@cuda.jit
 def turn(
     state: Any, frames: Any, row: int, closes: int, opens: int, half_dt: Any, origin: Any
 ) -> None:

@@ -14,8 +14,9 @@ from numba import cuda
 from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.warp import ALL_LANES, WARP
+from study.nbody.kernels import bodies
 from study.nbody.kernels.bands import Band, row_start
-from study.nbody.kernels.bodies import BODY, Form, body_at, keep_body, reading, replaced, shelving
+from study.nbody.kernels.bodies import BODY, Form, body_at, keep_body, replaced
 from study.nbody.model import add_pull, strength
 
 RESIDENT_WARPS = 8  # in a multiprocessor, which leaves each lane 255 registers
@@ -26,8 +27,8 @@ RING = 2 * WARP  # the chunk twice over, so that a lane can read on from its own
 def held_by(form: Form) -> int:
     """How many targets a lane holds: the fastest count that its registers have room for."""
     if form.real is np.float64:
-        return 9
-    return 10 if form.two_part else 16 if form.weighted else 19
+        return 8 if form.weighted else 10
+    return 10 if form.two_part else 19
 
 
 @gpu.inlined
@@ -41,7 +42,7 @@ def from_lane(v: Any, lane: Any) -> Any:
 def meeting(form: Form, held: int) -> Kernel:
     """``meet``: all of a warp's targets against the chunk in the ring, starting with ``source``."""
     real, weighted, zero = form.real, form.weighted, form.real(0)
-    offset, get = reading(form)[1], shelving(form, RING)[1]
+    offset, get = bodies.reading(form)[1], bodies.shelving(form, RING)[1]
 
     @gpu.inlined
     def measure(targets: Any, source: Any, eps2: Any, d: Any, s: Any) -> None:
@@ -84,7 +85,8 @@ def meeting(form: Form, held: int) -> Kernel:
 @cache
 def pairs(form: Form, held: int) -> Kernel:
     """A block is one warp, and takes its share of a band."""
-    (fetch, _), meet, (put, _, ring_size) = reading(form), meeting(form, held), shelving(form, RING)
+    (load, rescale), fetch = bodies.loading(form), bodies.reading(form)[0]
+    meet, (put, _, ring_size) = meeting(form, held), bodies.shelving(form, RING)
     real, tile, zero, far = form.real, held * WARP, form.real(0), form.far
 
     @gpu.inlined
@@ -128,21 +130,22 @@ def pairs(form: Form, held: int) -> Kernel:
             begin = max(warp * band.share - start, 0)
             end = min((warp + 1) * band.share, row_start(row + 1, band)) - start
             j = np.uint32(first + begin * width + (lane & (width - 1)))
-            body = fetch(x, weights, frame, min(j, last))
+            coming = load(x, weights, min(j, last))
             take_targets(x, weights, frame, first + lane, last, targets)
             clear(pulls)
             mine = sums[3 * tile * (warp + row) + lane :]
             theirs = band.reactions + 3 * row * band.pitch - band.first
             done, count = np.uint32(0), np.uint32(end - begin)
             while done < count:
-                source = replaced(body, body[0] if j <= last else far, body[3])
+                source = rescale(x, frame, coming)
+                source = replaced(source, source[0] if j <= last else far, source[3])
                 cuda.syncwarp(ALL_LANES)  # every lane has finished with the last chunk
                 put(ring, lane, source)
                 put(ring, lane + WARP, source)
                 cuda.syncwarp(ALL_LANES)
-                body = fetch(x, weights, frame, min(np.uint32(j + width), last))  # for the next
-                own = (j < first + tile) & (j % WARP == lane)  # the source is one of my targets
-                source = replaced(source, far if own else source[0], source[3])
+                coming = load(x, weights, min(np.uint32(j + width), last))  # for the next chunk
+                own = (j < np.uint32(first + tile)) & (np.uint32(j ^ lane) % np.uint32(WARP) == 0)
+                source = replaced(source, far if own else source[0], source[3])  # not with itself
                 reaction = meet(targets, pulls, ring, source, width, frame[0])
                 if lane < width:
                     for axis in range(3):
