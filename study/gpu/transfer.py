@@ -162,7 +162,7 @@ def in_threads(
 _windows: dict[int, list[Mapped]] = defaultdict(list)
 
 
-def _window(size: int) -> tuple[Mapped, list[Mapped]]:
+def borrow_window(size: int) -> tuple[Mapped, list[Mapped]]:
     """Borrow at least so many pinned bytes; and the list to put them back on."""
     idle = _windows[current_queue()[0]]
     with contextlib.suppress(IndexError):
@@ -186,7 +186,7 @@ def through(
     """
     shape, size = values.shape, values.size * dtype.itemsize
     half = size + -size % 256
-    window, idle = _window(2 * half)
+    window, idle = borrow_window(2 * half)
     source, target = (np.ndarray(shape, dtype, window.host, start) for start in (0, half))
     copies = Copies((source, values), (into, target[part]), threads=threads)
     copies.make(0)

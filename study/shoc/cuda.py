@@ -18,7 +18,7 @@ from study.gpu.transfer import current_queue, finish
 from study.shoc.kernels import fft, md5
 from study.shoc.model import NOT_FOUND, Space, heads_of, message_of
 
-PIECE_BYTES = 1 << 20  # of a large host array: both its copies then stay in a core's cache
+PIECE_BYTES = 2 << 20  # of a host array: less does not repay waking a thread
 # Of a thread's loop: enough to repay its setting up, and few enough to share well.
 FEWEST_TURNS, MOST_TURNS, WAVES = 8, 64, 4
 THREADS_TO_FILL = 2048  # a multiprocessor
@@ -49,24 +49,31 @@ def plan(like: Array) -> Prepared:
     return _plan(like.size // fft.POINTS, like.dtype, current_queue()[0])
 
 
-def _in_pinned_memory(source: Array, target: Array) -> None:
-    plan(source)(source, target)
+def _across_the_bus(queue: Prepared, x: np.ndarray, into: np.ndarray) -> np.ndarray:
+    """Transform a few rows in pinned host memory, which the kernel reads and writes in place."""
+    window, idle = transfer.borrow_window(into.nbytes)
+    staged = np.ndarray(x.shape, into.dtype, window.host)
+    staged[...] = x
+    try:
+        queue(window.device, window.device)
+    finally:
+        finish()
+    into[...] = staged
+    idle.append(window)
+    return into
 
 
-def _from_host(dtype: Any, card: int, x: np.ndarray) -> np.ndarray:
-    """Threads take pieces of a large array, so that copies overlap each other and the kernels."""
+def _in_pieces(dtype: Any, card: int, x: np.ndarray) -> np.ndarray:
+    """Threads take pieces of a host array, so that copies overlap each other and the kernels."""
     result, rows, lanes = np.empty(x.shape, dtype), x.size // fft.POINTS, transfer.lane_count()
-    if result.nbytes <= transfer.THROUGH_BYTES:
-        transfer.through(_in_pinned_memory, x, dtype, result, threads=lanes)
-        return result
     source, target = x.reshape(rows, -1), result.reshape(rows, -1)
     step = PIECE_BYTES // (fft.POINTS * dtype.itemsize)
 
     def take(turn: int) -> None:
         with transfer.lane(card):
             for start in range(turn * step, rows, lanes * step):
-                piece = slice(start, start + step)
-                transfer.through(_in_pinned_memory, source[piece], dtype, target[piece])
+                piece, into = source[start : start + step], target[start : start + step]
+                _across_the_bus(_plan(len(piece), dtype, card), piece, into)
 
     list(transfer.in_threads(take, range(min(lanes, gpu.blocks_for(rows, step))), lanes))
     return result
@@ -74,10 +81,12 @@ def _from_host(dtype: Any, card: int, x: np.ndarray) -> np.ndarray:
 
 def transformer(like: Array, dtype: Any) -> Callable[[Array], Array]:
     """A function that gives the FFTs of arrays like this one, on the side where they are."""
-    card = current_queue()[0]
-    if not gpu.is_device_array(like):
-        return partial(_from_host, dtype, card)
+    card, on_host = current_queue()[0], not gpu.is_device_array(like)
+    if on_host and like.size * dtype.itemsize > PIECE_BYTES:
+        return partial(_in_pieces, dtype, card)
     queue = _plan(like.size // fft.POINTS, dtype, card)
+    if on_host:
+        return lambda x: _across_the_bus(queue, x, np.empty(x.shape, dtype))
     reserve, wrap = in_two_steps(like.shape, dtype)
 
     def as_it_is(x: Array) -> Array:

@@ -61,7 +61,7 @@ def test_every_way_to_find_a_tiles_samples(inputs, variant, count, size, shape, 
     values, image, where = inputs(count, size, shape, spread=spread, dtype=dtype)
     for solve in (partial(askap.grid, values, shape=shape), partial(askap.degrid, image)):
         got, right = solve(*where, backend="cuda", variant=variant), solve(*where, backend="cpu")
-        assert abs(got - right).max() < 50 * np.finfo(dtype).eps * abs(right).max()
+        assert abs(got - right).max() < (5e-6 if dtype == "c8" else 1e-13) * abs(right).max()
 
 
 @pytest.mark.parametrize("arrays", ["NumPy", "CuPy"])

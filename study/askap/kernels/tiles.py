@@ -38,7 +38,6 @@ class Job(NamedTuple):
     crowd: int  # hits from which a tile is cut
     part: Divisor  # the fewest hits in a part of it
     adding: bool  # whether an earlier pass has filled the image
-    sparse: bool  # whether most tiles are empty, so that a block writes zeros before it knows
     helping: bool  # whether blocks take queued parts, and the target is the stack of spare tiles
 
 
@@ -132,9 +131,6 @@ def grid_tiles(resident: int) -> Kernel:
             if tile >= queued[0]:
                 return
             tile, skip, left = crowds.take_over(queue)
-        hits, pixels = cuda.shared.array(MOST_HITS, int32), cuda.local.array(HELD, target.dtype)
-        if job.sparse:
-            deposit(pixels, True, target, job, False)
         corner = crowds.corner_of(tile, job.across)
         among = sifting.candidates(corner, job.size, job.bands, job.strips, starts, job.samples)
         if not job.helping:
@@ -142,9 +138,10 @@ def grid_tiles(resident: int) -> Kernel:
             if left >= job.crowd:
                 crowds.hand_over(left, quotient(left, job.part), queue, queued, flags)
                 left = int32(0)
-            if (job.adding or job.sparse) and not left:
+            if job.adding and not left:
                 return
 
+        hits, pixels = cuda.shared.array(MOST_HITS, int32), cuda.local.array(HELD, target.dtype)
         inputs = values, (rows, cols, stamps), table
         group, held, adding = int32(among[2] >> GROUP_BITS), int32(0), job.adding
         clear(pixels)

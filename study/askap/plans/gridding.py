@@ -26,7 +26,6 @@ PATCH_SAMPLES, PATCH_WARPS = 2048, 128  # the most: in all, and for each multipr
 MOST_PASSES, LEAST_POINTS = 16, 10**8  # in a pass
 L2_SHARE = 0.35  # for a slice of the table
 MOST_LOOKS = 1 << 20  # of a tile at a sample, for each multiprocessor. More are worth a sort
-SPARSE = 2
 MOST_BANDS = 512  # with marks of their own, along an axis
 CROWD_VISITS, PART_VISITS = 80, 16  # by a warp: fewer do not repay a second launch, or a block
 PARTS_A_MULTIPROCESSOR = 16
@@ -133,21 +132,12 @@ class ByTiles:
         shared = int(bands.total) * sifting.WARPS * WORD.itemsize
         self.mark = Prepared(sifting.mark, markers, THREADS, *args, shared=shared)
 
-        sparse = sizes.samples * reach < SPARSE * down * across
-
         def prepared(done: int, helping: bool) -> Prepared:
             blocks, target = (parts, spares) if helping else (down * across, image)
             slots = *_slots(sizes, self.sort.words), target, FLAGS, starts, marks, queue, FLAGS
             some = tuple(np.int32(sizes.samples * k // passes) for k in (done, done + 1))
             where = source, size, sizes.shape, divisor(across), bands, strips, some
-            job = tiles.Job(
-                *where,
-                crowd,
-                divisor(part),
-                done > 0 and not helping,
-                sparse and not (done or helping),
-                helping,
-            )
+            job = tiles.Job(*where, crowd, divisor(part), done > 0 and not helping, helping)
             kernel = tiles.grid_tiles(RESIDENT[sizes.dtype.itemsize])
             return Prepared(kernel, blocks, THREADS, *slots, job)
 
