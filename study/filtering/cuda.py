@@ -21,12 +21,12 @@ VARIANTS = ("spectral", "folded", *UNFOLDED)
 FOLDED_TAPS = 9  # longer weights that can be folded gain too little in registers to compile for
 # Values for each multiprocessor: to fill it with warps' spans, and to outlast a second launch.
 SOME_VALUES, MANY_VALUES = 2000, 16_000
-COLUMN_STAGES, COLUMN_REACH = 2, 500  # with more of either, it pays to make the axis contiguous
 FEW_COLUMNS = 12  # fewer are interleaved in a tile, since loads down them would coalesce badly
-INTERLEAVED_REACH = 600  # a round's reach times its columns
+INTERLEAVED_REACH = 600  # a round's reach times its columns, and the most in all
 SHORT_COLUMN, SHORT_ROW, LONG_ROW = 24, 128, 8000
 # In multiply-adds of the other kernels: a tap on a piece, and finding a place near a row's end.
 PIECE_TAP_COST, PLACE_COST = 6, 70
+COLUMN_TAP_COST, TRIP_COST = 2, 90  # and a tap down a column, and a value's trip through memory
 # And what a multiprocessor could do in the time of a launch, and of a stage's waits.
 LAUNCH_COST, STAGE_COST = 1_200_000, 50_000
 TRANSFORM_COST = 150  # of a value's FFTs, where float64 runs at half the rate of float32
@@ -86,6 +86,13 @@ def brief_cuts(r: Filter, shape: Shape, device: Device) -> Cuts | None:
     return Cuts(count, length, stride, before, length - after) if cheap else None
 
 
+def suits_columns(f: Filter, n: int, reach: int) -> bool:
+    """Whether rounds of this reach down the columns beat going to rows and back."""
+    trips = sum(repeats for _, repeats in f.rounds(reach))
+    as_rows = 3.5 * TRIP_COST + f.reach * (1 + f.rounds()[0][0].reach / n)
+    return len(f.weights) <= SLAB and trips * TRIP_COST + COLUMN_TAP_COST * f.reach < as_rows
+
+
 def suits_joining(r: Filter, shape: Shape, device: Device) -> bool:
     """Whether to filter the rows as one, and then redo their ends, instead of extending each."""
     _, n, inner = shape
@@ -100,12 +107,13 @@ def _direct(
 ) -> tuple[Callable[..., list[Launch]], int] | None:
     """What makes a round's launches, and the most it should reach; or None, to make rows first."""
     (outer, n, inner), folded = shape, variant not in UNFOLDED
-    if inner > 1 and (f.reach > COLUMN_REACH or variant in ("spectral", "registers")):
+    if inner > 1 and variant in ("spectral", "registers"):
         return None
     if inner >= FEW_COLUMNS:
         reach = min(ROUND_REACH, f.foldable * (len(f.weights) - 1))
-        stages = sum(repeats for _, repeats in f.rounds(reach))
-        return (launches.down_columns, reach) if folded and stages <= COLUMN_STAGES else None
+        return (launches.down_columns, reach) if folded and suits_columns(f, n, reach) else None
+    if inner > 1 and f.reach > INTERLEAVED_REACH:
+        return None
     fused = folded and inner == 1 and suits_registers(f, outer * n, device)
     if suits_transform(f, shape, variant, device):  # behind it, a small gain repays no compiling
         fused &= f.foldable < 4 and len(f.weights) <= FOLDED_TAPS // 2

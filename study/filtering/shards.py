@@ -20,7 +20,7 @@ Box = tuple[slice, ...]
 LEAST_HALOS = 4  # a shard is at least this many times as long as its halo
 CPU_SHARD_BYTES = 2 << 20
 REREAD_BYTES = 128 << 10  # reading less than this across the bus again is cheaper than a copy
-COPIES = 5  # of a shard that can exist at once: given, converted, transposed, spare and result
+COPIES = 4  # of a shard that can exist at once: given, converted, spare and result
 
 
 class Job(NamedTuple):

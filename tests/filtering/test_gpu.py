@@ -40,7 +40,7 @@ def test_it_equals_scipy(agrees, requests, data, variant, limits, place):
 def test_arrays_that_fill_the_card(agrees, limits, mode, axis, columns):
     x = gpu.to_device(NOISE[: (70_000 if limits else 2_200_000) // columns * columns])
     with gpu.limited(**limits):
-        for weights, passes in ((SKEWED, 1), (SMOOTH, 3), ([0.3, -0.4, 0.2], 3)):
+        for weights, passes in ((SKEWED, 1), (SMOOTH, 3), ([0.3, -0.4, 0.2], 4)):
             agrees(x.reshape(-1, columns), weights, passes=passes, axis=axis, mode=mode, cval=2)
 
 
