@@ -13,6 +13,23 @@ LIGHT_BYTES, MOST_LIGHT = 4 << 20, 96  # a plan with no more scratch than this i
 _mine = threading.local()
 
 
+def _new_plan(source: Array, shape: tuple[int, ...], dtype: np.dtype[Any], kind: str) -> Any:
+    from cupyx.scipy.fft import get_fft_plan
+
+    # Not the true shape: CuPy would take one with an axis of 1 for Fortran's order, and refuse.
+    like = xp().ndarray((shape[0], 2, 2), dtype, source.data)
+    return get_fft_plan(like, shape[1:], (-2, -1), kind)
+
+
+def _scratch(plan: Any) -> int:
+    return 0 if plan.work_area is None else plan.work_area.mem.size
+
+
+def scratch_bytes(plane: tuple[int, int], pair: np.dtype[Any]) -> int:
+    """What cuFFT takes for each complex plane of this shape that it transforms."""
+    return 0 if SIMULATED else _scratch(_new_plan(xp().empty(4, pair), (1, *plane), pair, "C2C"))
+
+
 def _plan(source: Array, shape: tuple[int, ...], dtype: np.dtype[Any], kind: str) -> Any:
     """Heavy plans live in CuPy's cache, which a user can size and clear.
 
@@ -25,13 +42,8 @@ def _plan(source: Array, shape: tuple[int, ...], dtype: np.dtype[Any], kind: str
         return plan
     heavy = cupy.fft.config.get_plan_cache()
     if (plan := heavy.get(key)) is None:
-        from cupyx.scipy.fft import get_fft_plan
-
-        # Not the true shape: CuPy would take one with an axis of 1 for Fortran's order, and refuse.
-        like = cupy.ndarray((shape[0], 2, 2), dtype, source.data)
-        plan = get_fft_plan(like, shape[1:], (-2, -1), kind)
-        is_light = plan.work_area is None or plan.work_area.mem.size <= LIGHT_BYTES
-        (light if is_light else heavy)[key] = plan
+        plan = _new_plan(source, shape, dtype, kind)
+        (light if _scratch(plan) <= LIGHT_BYTES else heavy)[key] = plan
         if len(light) > MOST_LIGHT:
             del light[next(iter(light))]
     return plan

@@ -18,7 +18,7 @@ from study.wave.kernels import blend
 from study.wave.kernels.levels import THREADS, fetch
 from study.wave.model import Basin, Levels
 from study.wave.routes import Route
-from study.wave.transforms import TRANSFORMS, Setting
+from study.wave.transforms import APART, TRANSFORMS, Setting
 
 VARIANTS = tuple(TRANSFORMS)
 
@@ -57,7 +57,7 @@ class Plan:
         """Where the plane is small, several blocks share a tile's levels."""
         (nz, nx, ny), size, turns = self.shape, self.route.nodes, len(self.weights)
         tiles, shares = gpu.blocks_for(nx * ny, blend.POINTS), 1
-        if nz >= 4 * size:
+        if nz >= APART * size:
             each = gpu.blocks_for(turns * tiles, blend.RESIDENT * device.multiprocessors)
             shares = gpu.blocks_for(turns, each)
         self.apart = (size, nx, ny) if shares > 1 else None

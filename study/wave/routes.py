@@ -31,29 +31,24 @@ def _seconds(variant: str, shape: tuple[int, int, int], itemsize: int, device: g
         work = points * ((nx + ny) / 2 * term + 20 * fma) + 3 * nx * nx * ny * term
         return 2 * LAUNCH + work if max(nx, ny) <= sums.LONGEST and points < 1 << 31 else math.inf
     arithmetic = 2 * math.log2(2 * nx * ny) * fma
+    sides = nx, ny if ny % 2 else ny // 2  # of the complex planes
     if variant == "fused":
-        chosen = (
-            None if ny % 2 or nz < 2 else tiling.choose((nz, nx, ny // 2), 2 * itemsize, device)
-        )
-        if chosen is None:
+        if ny % 2 or nz < 2 or not (chosen := tiling.choose((nz, *sides), 2 * itemsize, device)):
             return math.inf
         trips = 2.5 * len(chosen.sweeps)
         if len(chosen.sweeps) > 1 and chosen.sweeps[0].levels == 1:
             trips = 9  # with no levels to share them, the modes cost more to read than they save
         return (5 + len(chosen.sweeps)) * LAUNCH + points * max(trips * trip, arithmetic)
-    sides = nx, ny if ny % 2 else ny // 2
     if variant == "chirp":
         blocks = [tiling.chirp_block(n, n == nx, 2 * itemsize, device) for n in sides]
         if not all(lines for _, lines, _ in blocks):
             return math.inf
         padding = sum(256 * radix / n for (radix, *_), n in zip(blocks, sides, strict=True))
         return 8 * LAUNCH + points * (3 * trip + padding * 85 * fma)
-    slowness = sum(
-        1 if p <= 7 else 4.5 if p <= 127 else 6 for p in map(tiling.largest_factor, sides)
-    )
-    return (8 + slowness / 2) * LAUNCH + points * (
-        3 * trip + slowness * max(2.2 * trip, arithmetic / 2)
-    )
+    factors = map(tiling.largest_factor, sides)  # cuFFT is far slower where these are large
+    slowness = sum(1 if p <= 7 else 4.5 if p <= 127 else 6 for p in factors)
+    each = 3 * trip + slowness * max(2.2 * trip, arithmetic / 2)
+    return (8 + slowness / 2) * LAUNCH + points * each
 
 
 def can_take(variant: str, shape: Any, itemsize: int, device: gpu.Device) -> bool:

@@ -22,7 +22,8 @@ from study.wave.model import Basin
 
 Shape = tuple[int, int, int]
 Run = Callable[[Array, Array], None]
-SPARE_BYTES = 16 << 20  # of scratch, which even a call with a smaller output may take
+SMALL_BYTES = 16 << 20  # a call with no more output than this need not spare scratch
+APART = 4  # times as many levels as nodes leave room for the nodes outside the output
 WIDEST = 32  # lines that a block of sums takes
 
 
@@ -55,6 +56,7 @@ def _turns(n: int, pair: Any, _owner: Any) -> Array:
 
 
 def by_sums(s: Setting) -> Run:
+    """The lines are shared out so that each multiprocessor gets about one block."""
     (nx, ny, *_), levels, size = s.basin, len(s.z), s.pair.itemsize
     roots = tuple(_turns(n, s.pair, s.owner) for n in (nx, ny))
     room = min(s.device.shared_per_block, 64 << 10) - sums.STATIC_BYTES
@@ -72,10 +74,8 @@ def by_sums(s: Setting) -> Run:
     rows = Prepared(sums.rows, blocks, sums.MOST_THREADS, *args, shared=shared)
     each, shared = width(levels * ny, s.device.multiprocessors, nx, 0)
     threads = min(sums.MOST_THREADS, WARP * gpu.blocks_for(each * (nx // 2 + 1), WARP))
-    args = s.planes(levels), roots[0], np.int32(ny), np.int32(each)  # type: ignore[assignment]
-    columns = Prepared(
-        sums.columns, gpu.blocks_for(levels * ny, each), threads, *args, shared=shared
-    )
+    blocks, lines = gpu.blocks_for(levels * ny, each), (roots[0], np.int32(ny), np.int32(each))
+    columns = Prepared(sums.columns, blocks, threads, s.planes(levels), *lines, shared=shared)
 
     def run(rate: Array, planes: Array) -> None:
         rows(rate, planes)
@@ -101,6 +101,7 @@ def _sweeps(shape: tuple[int, int, int], pair: Any, device: gpu.Device, _owner: 
 
 
 def by_fused(s: Setting) -> Run:
+    """cuFFT forwards, and one or two sweeps of the fused kernel back."""
     shape, empty = (len(s.z), s.basin.nx, s.basin.ny // 2), gpu.xp().ndarray
     listed, tiles = _sweeps(shape, s.pair, s.device, s.owner)
     packed = Slot(4 * math.prod(shape[1:]), s.pair)
@@ -132,12 +133,8 @@ def _by_chirps(s: Setting, shape: Shape, planes: Slot, out: Slot) -> Run:
     def along(n: int, across: int, points: int) -> Prepared:
         radix, width, pitch = tiling.chirp_block(n, across > 1, s.pair.itemsize, s.device)
         facts = planes.size // n, n, across, width, pitch, radix, points
-        args = (
-            out,
-            planes,
-            _chirp_tables(n, radix, s.pair, s.owner),
-            chirp.Lines._make(map(np.int32, facts)),
-        )
+        lines = chirp.Lines._make(map(np.int32, facts))
+        args = out, planes, _chirp_tables(n, radix, s.pair, s.owner), lines
         launch = chirp.transform, gpu.blocks_for(planes.size // n, width), 16 * radix * width
         return Prepared(*launch, *args, shared=width * pitch * s.pair.itemsize)
 
@@ -172,7 +169,6 @@ def _batch(s: Setting, levels: slice, inverse: Callable[..., Run]) -> Run:
     (nx, ny, *_), z, pair, empty = s.basin, s.z[levels], s.pair, gpu.xp().ndarray
     shape = ((len(z) + 1) // 2, nx, ny) if ny % 2 else (len(z), nx, ny // 2)
     planes, whole = Slot(math.prod(shape), pair), len(z) == len(s.z)
-
     bins = s.spectrum.size if ny % 2 else (nx // 2 + 1) * (ny // 2)
     each = 2 * gpu.blocks_for(len(z), 2 * gpu.blocks_for(2048 * s.device.multiprocessors, bins))
     args = s.spectrum, planes, z, s.basin, _turns(ny, pair, s.owner), each
@@ -190,13 +186,27 @@ def _batch(s: Setting, levels: slice, inverse: Callable[..., Run]) -> Run:
     return run
 
 
-def by_windows(inverse: Callable[..., Run], copies: int, s: Setting) -> Run:
-    """A part of the levels at a time, to leave room for the transform's copies of their planes."""
-    xp, half_spectrum, copies = gpu.xp(), s.spectrum, copies + s.basin.ny % 2
-    room = max(s.outputs - 4, SPARE_BYTES // (s.planes(1).size * s.z.itemsize))
-    count = gpu.blocks_for(len(s.z), max(2, room // (2 * copies) * 2)) if copies else 1
-    step = 2 * gpu.blocks_for(len(s.z), 2 * count)
-    batches = [_batch(s, slice(top, top + step), inverse) for top in range(0, len(s.z), step)]
+def _batches(s: Setting, by_library: bool) -> list[slice]:
+    """Equal parts of the levels, that leave room for scratch. The last overlaps, if need be."""
+    (nx, ny, *_), levels, level_bytes = s.basin, len(s.z), s.planes(1).size * s.z.itemsize
+    if s.outputs * level_bytes <= SMALL_BYTES:
+        return [slice(None)]
+    plane, odd = (nx, ny if ny % 2 else ny // 2), ny % 2
+    work = cufft.scratch_bytes(plane, s.pair) / (level_bytes * (1 + odd)) if by_library else 0
+    # The spectrum and the forward transform take their share, and so may the nodes.
+    room = s.outputs - 2 - 2 * max(1, work) - levels * (s.outputs >= APART * levels)
+    if (work + odd) * (levels + odd) <= max(room, 0):
+        return [slice(None)]
+    most = max(2, int(room / (work + odd)) // 2 * 2)
+    step = 2 * gpu.blocks_for(levels, 2 * gpu.blocks_for(levels, most))
+    tops = (max(0, min(top, levels - step)) for top in range(0, levels, step))
+    return [slice(top, top + step) for top in tops]
+
+
+def by_windows(inverse: Callable[..., Run], s: Setting) -> Run:
+    """cuFFT forwards; then, for each batch of levels, a window kernel and the inverse."""
+    xp, half_spectrum = gpu.xp(), s.spectrum
+    batches = [_batch(s, levels, inverse) for levels in _batches(s, inverse is _by_library)]
     no_tiles = xp.empty(1, np.int32), _turns(s.basin.ny, s.pair, s.owner), 1, 1
     prepare = _preparation(s, Slot(1, s.pair), no_tiles)
 
@@ -214,6 +224,6 @@ def by_windows(inverse: Callable[..., Run], copies: int, s: Setting) -> Run:
 TRANSFORMS: dict[str, Callable[[Setting], Run]] = {
     "sums": by_sums,
     "fused": by_fused,
-    "cufft": partial(by_windows, _by_library, 1),
-    "chirp": partial(by_windows, _by_chirps, 0),
+    "cufft": partial(by_windows, _by_library),
+    "chirp": partial(by_windows, _by_chirps),
 }

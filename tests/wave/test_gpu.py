@@ -20,7 +20,9 @@ def assert_flows_agree(surface, **options):
     where = {"depth": 20, "z": np.linspace(-20, 1, 18)} | options
     here, there = (wave.kinematics(surface, **where, backend=b) for b in ("cpu", "cuda"))
     assert here.u.notnull().any()
-    np.testing.assert_allclose(there.to_array(), here.to_array(), rtol=1e-6, atol=1e-6)
+    for name, values in here.items():  # cut-offs that tie may give them different layers
+        size = max(1e-3, float(abs(values).fillna(0).max()))
+        np.testing.assert_allclose(there[name], values, rtol=0, atol=1e-7 * size, err_msg=name)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -143,11 +145,15 @@ def test_the_cupy_peer_matches_numpy(tuned):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"order": 3}, {"z": "surface", "order": 2}, {"stretching": False}, {"edges": "taper"}],
+    [{}, {"order": 3}, {"z": "surface", "order": 2}, {"stretching": False}],
 )
 @pytest.mark.parametrize("plane", [(64, 48), (45, 1), (37, 41)])
 def test_kinematics_agrees_with_the_cpu(plane, options):
     assert_flows_agree(sea(*plane), **options)
+
+
+def test_kinematics_of_a_patch():
+    assert_flows_agree(sea(160, 160)[:, :64, :64], edges="taper")
 
 
 def test_kinematics_in_batches(monkeypatch):

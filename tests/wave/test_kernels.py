@@ -5,7 +5,7 @@ import pytest
 from support import notebook
 
 from study import gpu, wave
-from study.gpu import tensor
+from study.gpu import cufft, tensor
 from study.wave import cuda, experiment, routes, seams, solver, tiling, transforms
 from study.wave.kernels import inspection
 from study.wave.model import Basin
@@ -54,7 +54,8 @@ class TestFields:
             matches_reference(shape, **CUDA)
 
     def test_cufft_in_batches(self, matches_reference, monkeypatch):
-        monkeypatch.setattr(transforms, "SPARE_BYTES", 0)
+        monkeypatch.setattr(transforms, "SMALL_BYTES", 0)
+        monkeypatch.setattr(cufft, "scratch_bytes", lambda plane, _: 32 * plane[0] * plane[1])
         for shape in [(11, 5, 7), (11, 6, 10), (19, 1, 2)]:
             matches_reference(shape, backend="cuda", variant="cufft")
 

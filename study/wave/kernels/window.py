@@ -1,6 +1,6 @@
-"""Writes windowed spectra to memory, for cuFFT to transform in place.
+"""Writes windowed spectra to memory, for cuFFT or the chirp kernel to transform.
 
-cuFFT's real transforms take extra passes to pack and unpack, so these are complex ones: a plane's
+Real transforms would take extra passes to pack and unpack, so these are complex ones: a plane's
 odd columns, or the next level if ny is odd, ride along as the imaginary part.
 """
 
