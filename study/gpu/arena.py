@@ -10,10 +10,12 @@ from numba.core import cgutils
 
 from study.gpu.arrays import Array
 from study.gpu.lowering import compiled_as
+from study.gpu.mapped import mapped
 from study.gpu.streams import transfer
 from study.gpu.transfer import finish
 
 ALIGNMENT = 128  # bytes: a line of the GPU's cache
+MOST_PINNED = 4 << 20  # bytes; CuPy's pool keeps what it pins
 
 
 def edges_of(sizes: Sequence[int]) -> tuple[int, ...]:
@@ -55,8 +57,17 @@ def place(memory: Array, start: int, values: Array) -> None:
     transfer(memory[start : start + values.nbytes], values.ravel().view(np.uint8))
 
 
-def fetch(values: Array) -> np.ndarray:
-    """``to_host`` for a contiguous device array, without CuPy's own steps."""
-    transfer(fetched := np.empty(values.shape, values.dtype), values)
+def fetch(values: Array, briefly: bool = False) -> np.ndarray:
+    """``to_host`` for a contiguous device array, without CuPy's own steps.
+
+    A copy that will not be kept can go to pinned memory, which is quicker.
+    """
+    is_pinned = briefly and 0 < values.nbytes <= MOST_PINNED
+    fetched = (
+        mapped(values.shape, values.dtype).host
+        if is_pinned
+        else np.empty(values.shape, values.dtype)
+    )
+    transfer(fetched, values)
     finish()
     return fetched

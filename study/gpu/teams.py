@@ -1,6 +1,6 @@
 """Teams: many threads that run the same code on the same data, and share only its long loops.
 
-A row of a 2-D block is a *squad*, of whole warps. A team is one squad, or up to 32 evenly spaced
+A row of a 2-D block is a *squad*, of 2ⁿ warps. A team is one squad, or up to 32 evenly spaced
 ones, which may lie in several blocks if these all run at once. What a team knows about itself is
 kept in dynamic shared memory, so that code deep inside a user's function can find it.
 """
@@ -106,9 +106,18 @@ def enlist(board: Any, parts: int, apart: int, part: int) -> None:
 
 
 @inlined
+def _seat() -> Any:
+    """This thread's rank in its squad. Each squad starts one warp further on.
+
+    Or a scheduler's warps would all read the same data, and so all wait for it at the same time.
+    """
+    return int32((cuda.threadIdx.x + WARP * cuda.threadIdx.y) & (cuda.blockDim.x - 1))
+
+
+@inlined
 def everyone() -> Any:
     """This thread's rank in its team, and the team's size."""
-    rank = _count(PART + cuda.threadIdx.y) * cuda.blockDim.x + cuda.threadIdx.x
+    rank = _count(PART + cuda.threadIdx.y) * cuda.blockDim.x + _seat()
     return int32(rank), int32(_count(PARTS) * cuda.blockDim.x)
 
 
@@ -120,7 +129,7 @@ def crew(turns: int) -> Any:
     if turns < WORTH_A_SQUAD:
         return int32(cuda.laneid), int32(WARP)
     if turns < WORTH_A_TEAM * cuda.blockDim.x:
-        return int32(cuda.threadIdx.x), int32(cuda.blockDim.x)
+        return _seat(), int32(cuda.blockDim.x)
     return everyone()
 
 
@@ -209,7 +218,7 @@ def scan(join: Any) -> Any:
         before, total = of_lanes(value, nothing)
         if size > WARP:
             first = int32(PARTIAL + cuda.threadIdx.y * (cuda.blockDim.x // WARP))
-            mine = np.uint32(first + cuda.threadIdx.x // WARP)
+            mine = np.uint32(first + _seat() // WARP)
             if cuda.laneid == 0:
                 _note(mine, total)
             meet_squad()

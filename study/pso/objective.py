@@ -5,6 +5,7 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ def _kind(value: Any) -> Any:
 
 def _reach(value: Any) -> Any:
     """All of an argument that can decide whether an index is in range."""
-    if isinstance(value, np.ndarray):
+    if _is_array(value):
         return value.shape if value.dtype.kind in "fc" else (value.shape, hash(value.tobytes()))
     return float if isinstance(value, float | np.floating) else value
 
@@ -78,7 +79,7 @@ def _argument(value: Any) -> Any:
 
 
 def _on_host(value: Any) -> Any:
-    return arena.fetch(value) if gpu.is_device_array(value) else value
+    return arena.fetch(value, briefly=True) if gpu.is_device_array(value) else value
 
 
 def _on_device(args: tuple[Any, ...]) -> Any:
@@ -162,13 +163,16 @@ class Custom:
         except TypeError as error:
             raise TypeError(f"func cannot be called as func(x, *args): {error}") from None
         self.args = _mapped(_argument, given[1:])
-        self.host_args = _mapped(_on_host, self.args)
         around = surroundings.around(self.function).items()
         data = {name: value for name, value in around if surroundings.is_data(value)}
         self.names, self.data = tuple(data), _mapped(_argument, tuple(data.values()))
         self.fingerprint = guests.fingerprint(self.function, self.names)
         self.leaves = _leaves(self.args + self.data)
         self.longest = max([1, *(each.size for each in self.leaves if _is_array(each))])
+
+    @cached_property
+    def host_args(self) -> Any:
+        return _mapped(_on_host, self.args)
 
     def __call__(self, x: np.ndarray) -> float:
         """The value by Python itself."""
@@ -187,7 +191,7 @@ class Custom:
                 self(gpu.to_host(box)[-1, :, :dimensions].mean(axis=0))
             return True
 
-        reach = _outline(_reach, (self.host_args, self.data))
+        reach = _outline(_reach, (self.args, self.data))
         _recalled((self.fingerprint, dimensions, reach), attempt)
 
     def values_at(self, points: Callable[[], np.ndarray], compiled: np.ndarray) -> np.ndarray:
