@@ -29,6 +29,11 @@ def cost(f: Filter, values: int) -> float:
     return values * ((f.reach + 1) * f.dtype.itemsize / packs.VECTOR_BYTES + MOVE_COST)
 
 
+def worthwhile(f: Filter, values: int) -> int:
+    """How many threads to use at most. Each divides the work, but adds its own cost."""
+    return max(1, int(math.sqrt(cost(f, values) / THREAD_COST)))
+
+
 def _sweep(r: Filter, shape: Shape, begin: int, end: int, piece: int, stages: list[int]) -> Sweep:
     """Positions ``begin`` to ``end``: in stages of so many taps, or pass by pass on a piece.
 
@@ -72,18 +77,17 @@ def _round(r: Filter, shape: Shape, variant: str | None, threaded: bool) -> Laun
     sweeps = np.array([_sweep(r, shape, *part) for part in parts if part[0] < part[1]], np.int64)
     reals = np.concatenate([[r.cval], r.weights, stages[0], stages[-1]]).astype(r.dtype)
     run_round = entry(r.dtype)
-    # Each thread divides the work, but adds its own cost.
-    worthwhile = int(math.sqrt(cost(r, math.prod(shape)) / THREAD_COST)) if threaded else 1
+    most = worthwhile(r, math.prod(shape)) if threaded else 1
 
     def shared(source: np.ndarray, target: np.ndarray) -> None:
-        shares = min(worthwhile, threads())
+        shares = min(most, threads())
 
         def work(share: int) -> None:
             run_round(sweeps, reals, share, shares, source, target)
 
         list(transfer.in_threads(work, range(shares), threads()))
 
-    return shared if worthwhile > 1 else partial(run_round, sweeps, reals, 0, 1)
+    return shared if most > 1 else partial(run_round, sweeps, reals, 0, 1)
 
 
 @lru_cache(256)

@@ -103,11 +103,12 @@ def on_cpu(x: np.ndarray, out: np.ndarray, job: Job, progress: bool) -> None:
         piece, own = with_halo(x, box, job)
         out[box] = filter_shard(piece, job, "cpu")[own]
 
-    threads = cpu.threads()
+    threads = min(cpu.threads(), cpu.worthwhile(job.filter, x.size))
     count = threads * gpu.blocks_for(out.nbytes, threads * CPU_SHARD_BYTES)
     boxes = cut(x, job, count)
     gpu.require_memory(min(threads, len(boxes)) * shard_bytes(x, boxes, job), "cpu")
-    drain(transfer.in_threads(work, boxes, threads), len(boxes), progress)
+    pooled = cpu.threads() if threads > 1 else 1  # one pool serves jobs of every size
+    drain(transfer.in_threads(work, boxes, pooled), len(boxes), progress)
 
 
 def _on_mapped(job: Job, source: Array, target: Array) -> None:

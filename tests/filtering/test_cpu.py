@@ -34,6 +34,7 @@ def test_small_shards_change_nothing(agrees, requests, data, size):
     x, weights, options = data.draw(requests(3000, most_passes=6, taps=[1, 2, 3, 4, 7]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shards, "CPU_SHARD_BYTES", max(size, x.nbytes // 30))
+        patch.setattr(cpu, "THREAD_COST", 100)
         agrees(x, weights, **options, backend="cpu", out=np.empty_like(x))
 
 
