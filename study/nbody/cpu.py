@@ -90,7 +90,7 @@ def accelerations(p: Problem) -> Array:
 
 
 def energy(p: Problem, velocities: Array) -> float:
-    x, v = _host(p.positions), _host(velocities, np.float64)
+    x, v = _host(p.positions), _host(velocities)
     if len(x) > ALONE:
         total = Gravity(p, x).energy(v)
     else:
@@ -137,7 +137,7 @@ class Leapfrog:
         loops.turn(self.state, frames.reshape(-1), row, 0, 0, *self.motion)
 
     def audit(self) -> None:
-        self.audits.append(self.gravity.energy(_host(self.v, np.float64)))
+        self.audits.append(self.gravity.energy(self.v))
 
     def energies(self) -> list[float]:
         return self.audits

@@ -136,10 +136,8 @@ def _route(
     The route takes arrays ``like`` these: the problem's, and then any velocities.
     """
     (card, desk), count = _place(), len(p.arrays)
-    as_given, blank = (
-        _as_given(card, p, variant),
-        dataclasses.replace(p, positions=None, masses=None),
-    )
+    as_given = _as_given(card, p, variant)
+    blank = dataclasses.replace(p, positions=None, masses=None)  # a route keeps no arrays alive
     ready = as_given and all(gpu.is_device_array(a) and a.flags.c_contiguous for a in like)
 
     def run(arrays: Sequence[Array]) -> Any:
@@ -197,10 +195,9 @@ class Leapfrog:
         *sent, v = desk.send((*p.arrays, velocities))
         x, n, stored = sent[0], len(v), sent[0].dtype.type
         self.plan, self.weights, origin = _surveyed(p, x, sent[-1], variant, running=True)
-        self.desk, self.faulty, self.state = desk, desk.faulty, gpu.xp().empty((3, n, 3), stored)
-        self.motion, self.a = (stored(dt / 2), tuple(map(stored, origin))), self.state[2]
+        self.desk, self.state, self.begun = desk, gpu.xp().empty((3, n, 3), stored), 0
+        self.motion = stored(dt / 2), tuple(map(stored, origin))
         launches.starting(self.plan, v.dtype, self.motion[1])(x, v, self.state, desk.fault.device)
-        desk.pull(self.plan, self.state, self.weights, self.a)  # a state begins with its positions
         rate = self.plan.device.fma_rate(p.real().itemsize)
         self.quantum = 1 + int(1e-3 * rate / (n * n + 10**7))  # steps that take a few milliseconds
         self.audits: list[float] = []
@@ -208,19 +205,23 @@ class Leapfrog:
 
     def advance(self, steps: int, due: int, every: int, frames: Array | None, row: int) -> None:
         """Take the steps. After ``due`` of them, and ``every`` so many more, fill the next row."""
-        state, kind = (
-            self.state,
-            (self.plan, 0 if frames is None else frames.shape[1], *self.motion),
-        )
-        frames = state if frames is None else frames
+        state, rows = self.state, 0 if frames is None else frames.shape[1]
+        frames, kind = frames if rows else state, (self.plan, rows, *self.motion)
+        begun, self.begun = self.begun, 1  # whether the state holds accelerations yet
         if resident := launches.staying(*kind):
-            resident(state, frames, self.weights, self.desk.fault.device, steps, due, every, row)
+            arrays = state, frames, self.weights, self.desk.fault.device
+            resident(*arrays, begun, steps, due, every, row)
             return
-        turn = launches.turning(*kind)
+        turn, a = launches.turning(*kind), state[2]
         for step in range(steps + 1):
-            if step:
-                self.desk.pull(self.plan, state, self.weights, self.a)
+            if step or not begun:
+                self.desk.pull(self.plan, state, self.weights, a)  # it begins with the positions
             turn(state, frames, model.row_at(step, due, every, row), step, steps - step)
+
+    def faulty(self) -> bool:
+        if not self.begun:  # a run of no steps still refuses bodies that coincide
+            self.desk.pull(self.plan, self.state, self.weights, self.state[2])
+        return self.desk.faulty()
 
     def show(self, frames: Array, row: int) -> None:
         launches.turning(self.plan, frames.shape[1], *self.motion)(self.state, frames, row, 0, 0)

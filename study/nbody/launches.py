@@ -17,7 +17,7 @@ from study.nbody.kernels.bodies import Form
 
 VARIANTS = ("pairs", "blocked", "split")
 HELD = {"blocked": 4, "split": 1}  # targets that a warp of the direct kernel holds
-MOST_ROWS, MOST_REACTIONS = 64, 1 << 24  # in a band; the second bounds a launch's duration too
+MOST_ROWS = 128  # in a band
 MOST_BODIES = 1 << 28  # so that indices fit in 32 bits
 MOST_BLOCKS = 4096  # of an energy, since the host adds up a part from each
 SURVEY_BLOCKS = 64
@@ -48,9 +48,16 @@ def _band(n: int, first: int, rows: int, tile: int, width: int, resident: int) -
     return band._replace(share=share, reactions=3 * tile * (warps + rows)), warps
 
 
-def plan(n: int, tile: int, resident: int) -> Plan:
+def rows_in_band(n: int, device: Device) -> int:
+    """More rows mean fewer launches, but longer ones, and more memory for their reactions."""
+    reactions = min(1 << 25, max(1 << 24, device.memory >> 10))
+    return max(2, min(MOST_ROWS, reactions // n))
+
+
+def plan(n: int, tile: int, device: Device) -> Plan:
     """Bands of rows, each with the width of chunk that lets its busiest warp finish soonest."""
-    launches, step = [], max(2, min(MOST_ROWS, MOST_REACTIONS // n))
+    launches, step = [], rows_in_band(n, device)
+    resident = pairs.RESIDENT_WARPS * device.multiprocessors
     for first in range(0, n, step * tile):
         rows = min(step, blocks_for(n - first, tile))
         options = [_band(n, first, rows, tile, width, resident) for width in (32, 16, 8, 4)]
@@ -65,14 +72,17 @@ def default_variant(n: int, itemsize: int, device: Device) -> str:
     seconds = n * n * model.instructions(itemsize, True, paired=False) / device.fma_rate(itemsize)
     if seconds > PAIRS_SECONDS and n >= 2048:
         return "pairs"
+    if n <= HELD["blocked"] * direct.WARPS:  # in one block, so a run's barriers are cheap
+        return "blocked"
     return "blocked" if n >= 3 * SCHEDULERS * device.multiprocessors else "split"
 
 
 def require_room(n: int, itemsize: int) -> None:
     if n > MOST_BODIES:
         raise ValueError(f"positions holds {n:,} bodies; the GPU takes {MOST_BODIES:,} at most")
-    needed = 3 * min(MOST_ROWS * n, MOST_REACTIONS) * itemsize + 128 * n
-    if needed > gpu.current_device().memory // 256:  # asking can take as long as 10⁹ interactions
+    device = gpu.current_device()
+    needed = n * (3 * rows_in_band(n, device) * itemsize + 128)
+    if needed > device.memory // 128:  # asking can take as long as 10⁹ interactions
         gpu.require_memory(needed, "cuda")
 
 
@@ -123,9 +133,7 @@ class Launches:
         They are ``meet(x, weights, sums)`` and ``gather(x, weights, sums, out, fault)``.
         """
         form, real, held, found = self.form, np.dtype(self.form.real), pairs.held_by(self.form), []
-        planned, size = plan(
-            self.n, held * WARP, pairs.RESIDENT_WARPS * self.device.multiprocessors
-        )
+        planned, size = plan(self.n, held * WARP, self.device)
         slots = self.vectors, self.weights, Slot(size, real)
         for band, warps in planned:
             meet = Prepared(pairs.pairs(form, held), warps, WARP, *slots, self.frame, band)
@@ -184,7 +192,7 @@ def turning(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepare
 
 @lru_cache(64)
 def staying(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepared | None:
-    """``(state, frames, weights, fault, steps, due, every, row)``, if all its warps fit at once."""
+    """``(state, frames, weights, fault, begun, steps, due, every, row)``, if it fits at once."""
     device, (size, stored) = launches.device, launches.vectors
     if launches.paired or not device.cooperative:
         return None
@@ -193,5 +201,5 @@ def staying(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepare
     if blocks > direct.RESIDENT_BLOCKS * device.multiprocessors:
         return None
     slots = Slot(3 * size, stored), Slot(2 * rows * size, stored), launches.weights, FAULT
-    args = (*slots, *[Count] * 4, launches.frame, launches.gain, half_dt, origin)
+    args = (*slots, *[Count] * 5, launches.frame, launches.gain, half_dt, origin)
     return Prepared(leapfrog.resident(launches.form, held), blocks, threads, *args)

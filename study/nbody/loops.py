@@ -1,6 +1,7 @@
 """The CPU's compiled loops: each pair once, vectorised over sources.
 
-Bodies have the shape (4, N): rescaled coordinates, then masses. The arithmetic has their type.
+Bodies have the shape (7, N): rescaled coordinates, masses, and room for the reactions in a system
+of a few. The arithmetic has their type.
 """
 
 import math
@@ -14,6 +15,7 @@ from study.gpu.teamwork import claim
 from study.nbody import model
 
 TILE = 512  # bodies that stay in the L1 cache together, which also bounds a sum's rounding
+FEW = 20  # bodies up to which vectors and tiles cost more than they save
 ROWS = 64  # of the triangle, that a thread takes at a time for the energy
 REORDER = {"reassoc", "contract", "nsz"}  # lets a sum be split among the lanes of a vector
 U = np.uint64  # an unsigned index needs no test for wrapping round
@@ -36,7 +38,7 @@ class Law(NamedTuple):
 @numba.njit
 def take(x: Any, masses: Any, common: float, softening: float, G: float) -> Any:
     """The bodies and their law. No ``masses`` means that all are ``common``."""
-    bodies = np.empty((4, len(x)), x.dtype)
+    bodies = np.empty((7, len(x)), x.dtype)
     farthest, heaviest, lightest, sound = softening, 0.0, math.inf, True
     for i in range(len(x)):
         mass = masses[i] if len(masses) else common
@@ -54,7 +56,7 @@ def take(x: Any, masses: Any, common: float, softening: float, G: float) -> Any:
     return bodies, Law(length, eps2, weighted, unit, gain, potential_gain)
 
 
-@numba.njit
+@numba.njit(forceinline=True)
 def place(x: Any, scale: Any, bodies: Any) -> None:
     for i in range(len(x)):
         for axis in range(3):
@@ -150,17 +152,37 @@ def store(parts: Any, law: Any, out: Any) -> bool:
     return finite
 
 
+@inlined
+def pull_few(bodies: Any, law: Law, out: Any) -> bool:
+    """The accelerations by a plain loop. Returns whether they are all finite."""
+    rule, finite = (bodies.dtype.type(law.eps2), True), True
+    for i in range(U(len(out))):
+        bodies[4, i] = bodies[5, i] = bodies[6, i] = 0
+    for i in range(U(len(out))):
+        target, pull = body(bodies, i), (-bodies[4, i], -bodies[5, i], -bodies[6, i])
+        for j in range(i + U(1), U(len(out))):
+            reaction = bodies[4, j], bodies[5, j], bodies[6, j]
+            pull, reaction = interact(target, body(bodies, j), rule, pull, reaction)
+            bodies[4, j], bodies[5, j], bodies[6, j] = reaction
+        for axis in range(3):
+            out[i, axis] = pull[axis] * law.gain
+            finite &= math.isfinite(out[i, axis])
+    return finite
+
+
 @numba.njit
 def pull_alone(x: Any, masses: Any, common: float, softening: float, G: float, out: Any) -> bool:
     """A small system's accelerations, on one thread and in one call."""
     bodies, law = take(x, masses, common, softening, G)
+    if len(x) <= FEW:
+        return pull_few(bodies, law, out)
     parts, counter = np.empty((1, 3, len(x)), x.dtype), np.empty(1, np.int64)
     counter[0] = 0
     add_blocks(counter, bodies, law, parts)
     return store(parts, law, out)
 
 
-@numba.njit
+@numba.njit(forceinline=True)
 def turn(
     state: Any, frames: Any, row: int, closes: int, opens: int, half_dt: Any, origin: Any
 ) -> None:
@@ -175,10 +197,13 @@ def advance_alone(system: Any, state: Any, frames: Any, schedule: Any, motion: A
     counter = np.empty(1, np.int64)
     for step in range(steps + 1):
         if step:
-            counter[0] = 0
             place(x, law.scale, bodies)
-            add_blocks(counter, bodies, law, parts)
-            store(parts, law, a)
+            if len(x) <= FEW:
+                pull_few(bodies, law, a)
+            else:
+                counter[0] = 0
+                add_blocks(counter, bodies, law, parts)
+                store(parts, law, a)
         kept = model.row_at(step, due, every, row)
         turn(state, frames, kept, step, steps - step, motion[0], motion[1])
 
@@ -200,7 +225,8 @@ def energy_of(bodies: Any, law: Any, v: Any, start: int, stop: int) -> float:
     total = 0.0
     for i in range(start, stop):
         potential = -law.potential_gain * depth_at(bodies, i, bodies.dtype.type(law.eps2))
-        total += bodies[3, i] * model.energy_per_mass(v[i, 0], v[i, 1], v[i, 2], potential)
+        vx, vy, vz = np.float64(v[i, 0]), np.float64(v[i, 1]), np.float64(v[i, 2])
+        total += bodies[3, i] * model.energy_per_mass(vx, vy, vz, potential)
     return law.mass * total
 
 

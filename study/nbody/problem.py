@@ -1,7 +1,7 @@
 """A system of bodies as the back ends take it: checked, and explained if it fails."""
 
-import math
 from dataclasses import dataclass
+from math import isfinite
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from study import checks, gpu
 from study.gpu.arrays import Array
 
-FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
+FLOATS = {np.dtype(real): real for real in (np.float32, np.float64)}
 
 
 @dataclass(slots=True)
@@ -28,8 +28,6 @@ class Problem:
 
 def _floats(name: str, value: Any) -> Array:
     """Half precision becomes float32, and integers float64."""
-    if type(value).__name__ == "ndarray" and value.dtype in FLOATS:  # NumPy's own, or CuPy's
-        return value
     array = checks.array(name, value, kinds="iuf")
     narrow = array.dtype.kind == "f" and array.itemsize <= 4
     return array.astype(np.float32 if narrow else np.float64, copy=False)
@@ -37,35 +35,39 @@ def _floats(name: str, value: Any) -> Array:
 
 def _vectors(name: str, value: Any) -> Array:
     array = _floats(name, value)
-    if array.shape[1:] == (3,):
-        return array
-    if array.shape != (0,):
+    if array.shape == (0,):
+        return array.reshape(0, 3)
+    if array.shape[1:] != (3,):
         raise ValueError(f"{name} must have shape (N, 3), not {array.shape}")
-    return array.reshape(0, 3)
+    return array
 
 
-def pose(positions: Any, masses: Any, softening: Any, G: Any, dtype: Any) -> Problem:
-    """Check shapes, types and scalars. A back end checks the arrays' values as it reads them."""
-    x, common = _vectors("positions", positions), 1.0
-    if dtype is None:
-        real = x.dtype.type
-    elif (real := checks.float_dtype(dtype).type) is np.float64:
+def pose(x: Any, masses: Any, softening: Any, G: Any, dtype: Any) -> Problem:
+    """Check shapes, types and scalars. A back end checks the arrays' values as it reads them.
+
+    Arguments that are plainly right skip the full checks, which take as long as a few bodies do.
+    """
+    if not (type(x) is np.ndarray and x.dtype in FLOATS and x.ndim == 2 and x.shape[1] == 3):
+        x = _vectors("positions", x)
+    common, real = 1.0, FLOATS[x.dtype if dtype is None else checks.float_dtype(dtype)]
+    if dtype is not None and real is np.float64:
         x = x.astype(real, copy=False)
     if masses is not None:
-        masses = _floats("masses", masses)
+        if not (type(masses) is np.ndarray and masses.dtype in FLOATS):
+            masses = _floats("masses", masses)
         if masses.ndim == 0:
             masses, common = None, checks.real("masses", float(masses), least=0)
-        elif masses.shape != (len(x),):
+        elif masses.ndim > 1 or len(masses) != len(x):
             raise ValueError(f"masses must have shape ({len(x)},), not {masses.shape}")
-    if not (
-        type(softening) is type(G) is float and softening >= 0 and math.isfinite(softening + G)
-    ):
+    if not (type(softening) is type(G) is float and softening >= 0 and isfinite(softening + G)):
         softening, G = checks.real("softening", softening, least=0), checks.real("G", G)
     return Problem(x, masses, common, softening, G, real)
 
 
-def velocities_for(p: Problem, velocities: Any) -> Array:
-    v = _vectors("velocities", velocities)
+def velocities_for(p: Problem, v: Any) -> Array:
+    if type(v) is np.ndarray and v.dtype in FLOATS and v.shape == p.positions.shape:
+        return v
+    v = _vectors("velocities", v)
     if v.shape != p.positions.shape:
         raise ValueError(f"velocities must have shape {p.positions.shape}, not {v.shape}")
     return v

@@ -172,7 +172,9 @@ def simulate(
 
 
 def _engine(backend: str, variant: str | None) -> Any:
-    backend = backend if backend == "cpu" else gpu.choose_backend(backend)
+    if backend == "cpu" and variant is None:
+        return cpu
+    backend = gpu.choose_backend(backend)
     engine = cuda if backend == "cuda" else cpu
     if variant is not None:
         checks.choice(f"variant on backend {backend!r}", variant, engine.VARIANTS)

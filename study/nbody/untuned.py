@@ -78,8 +78,8 @@ def _job(p: Cloud, way: Way, given: Any, case: Case, ours: Any, others: list[Var
 
 
 def _accelerations(p: Cloud, way: Way) -> Job:
-    given, options = (p.state[0], p.masses), {"softening": p.softening, "backend": way.backend}
-    case = experiment.forces(p)
+    options: dict[str, Any] = {"softening": p.softening, "backend": way.backend}
+    given, case = (p.state[0], p.masses), experiment.forces(p)
     if p.offset:
         case = dataclasses.replace(case, tolerance=TOLERANCE["float32"])
         options["dtype"] = np.float32
@@ -132,7 +132,7 @@ def _simulate(p: Cloud, way: Way, run: Schedule) -> Job:
         if way.backend == "cuda":
             return _cuda_c(p, np.float64).leapfrog(run)(*_exactly(given))
         states, masses = [given[:2]], 1.0 if p.masses is None else p.masses
-        for count in np.diff(run.frames, prepend=0):
+        for count in np.diff(run.frames, prepend=0).tolist():
             gravity = {"masses": masses, "softening": p.softening}
             states.append(reference.leapfrog(*states[-1], run.dt, count, **gravity))
         return tuple(np.swapaxes(states[1:], 0, 1))

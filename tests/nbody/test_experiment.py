@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,28 +7,31 @@ from support import notebook
 
 from study import bench, gpu
 from study.bench.checking import CheckError, check
+from study.gpu.device import SIMULATOR
 from study.nbody import charts, experiment, findings, launches, peers, reference, replay
 from study.nbody.experiment import Cloud, forces
 from study.nbody.kernels.bands import row_start
+
+CARD = dataclasses.replace(SIMULATOR, multiprocessors=132, memory=1 << 37)  # for 1,056 warps
 
 
 @pytest.mark.parametrize("n", [2, 640, 641, 16_384, 131_073, 3_000_017])
 @pytest.mark.parametrize("held", [9, 20])
 def test_bands_cover_the_triangle_in_linear_memory(n, held):
     tile = 32 * held
-    planned, size = launches.plan(n, tile, 1056)
+    planned, size = launches.plan(n, tile, CARD)
     firsts = [[band.first + row * tile for row in range(band.rows)] for band, _ in planned]
     assert [first for rows in firsts for first in rows] == list(range(0, n, tile))
     for (band, warps), rows in zip(planned, firsts, strict=True):
         work = sum(-(-(n - first) // band.width) for first in rows)
         assert (warps - 1) * band.share < row_start(band.rows, band) == work <= warps * band.share
         assert warps <= 1056
-    assert size <= 3 * 64 * n + 3_000_000
+    assert size <= 3 * 128 * n + 3_000_000
 
 
 @pytest.mark.parametrize("n", [8192, 16_384, 17_001, 131_072])
 def test_the_busiest_warp_has_little_more_than_its_share(n):
-    bands = [band for band, _ in launches.plan(n, 640, 1056)[0]]
+    bands = [band for band, _ in launches.plan(n, 640, CARD)[0]]
     turns = sum(band.share * band.width for band in bands)
     assert turns < 1.1 * n * (n + 640) / 2 / 640 / 1056
 

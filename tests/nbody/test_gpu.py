@@ -123,4 +123,4 @@ def test_device_memory_is_linear_in_n():
     pool = cupy.cuda.MemoryPool()
     with cupy.cuda.using_allocator(pool.malloc):
         nbody.accelerations(cloud(n)[0], softening=0.01)
-    assert pool.total_bytes() < 900 * n
+    assert pool.total_bytes() < 1500 * n

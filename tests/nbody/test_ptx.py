@@ -32,14 +32,14 @@ def test_pairs_takes_one_root_a_pair_and_stays_in_registers(form):
 
 
 @pytest.mark.parametrize(
-    ("form", "variant"), zip(FORMS, ["blocked", "split", "blocked"], strict=True)
+    ("form", "variant"), [*zip(FORMS, ["blocked", "split", "blocked"], strict=True)]
 )
 def test_the_other_kernels_stay_in_registers(form, variant):
     (x, out, frame), held = given(form), HELD[variant]
     for kernel, *args in [
         (direct.direct(form, held), x, x, out, FAULT, frame, 1.0, 1.0),
         (energy.energy(form), x, x, x, PARTS, FAULT, 0, 1, frame, 1.0, 1.0),
-        (leapfrog.resident(form, held), x, x, x, FAULT, 1, 1, 1, 1, frame, 1.0, x[0], tuple(x)),
+        (leapfrog.resident(form, held), x, x, x, FAULT, *[1] * 5, frame, 1.0, x[0], tuple(x)),
         (bands.gather(form, pairs.held_by(form)), x, x, out, out, FAULT, frame, BAND, 1.0, 1.0),
     ]:
         assert ".local" not in compiled(kernel, *args)

@@ -214,6 +214,8 @@ def test_bad_input(backend, arguments, error, message):
         nbody.accelerations(**arguments)
     with pytest.raises(error, match=message):
         nbody.simulate(velocities=PAIR, dt=0.1, steps=1, **arguments)
+    with pytest.raises(error, match=message):
+        nbody.simulate(velocities=PAIR, dt=0.1, steps=0, **arguments)
 
 
 @backends

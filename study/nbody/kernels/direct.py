@@ -29,10 +29,11 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
     which a pair of the block's targets counts only for the earlier one.
     """
     real, zero, far, parts = form.real, form.real(0), form.far, 1 if potential else 3
+    weighs, one = potential or form.weighted, real(1)  # only a mass of zero leaves no potential
     narrow = real is np.float32 and not form.two_part
     loads = 4 if narrow else 2  # sources that a thread puts on the shelf
     # A potential takes a root every eighth instruction, so only a long loop keeps that unit busy.
-    side_by_side = loads * WARPS if potential and narrow else loads
+    batches = WARPS if potential and narrow else 1
     (fetch, offset), law = bodies.reading(form), closeness if potential else strength
     put, get, shelf_size = bodies.shelving(form, loads * THREADS)
 
@@ -55,11 +56,14 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
         source = get(shelf, at + k * WARP)
         add_source(targets, sums, source if weighs else replaced(source, source[0], one), eps2, 0)
 
-    weighs, one, add_several = (
-        potential or form.weighted,
-        real(1),
-        gpu.unrolled(side_by_side, add_next),
-    )
+    add_few = gpu.unrolled(loads, add_next)
+
+    @gpu.inlined
+    def add_batch(k: int, args: Any) -> None:
+        targets, sums, shelf, at, eps2 = args
+        add_few((targets, sums, shelf, at + k * loads * WARP, eps2))
+
+    add_several = add_few if batches == 1 else gpu.unrolled(batches, add_batch)
 
     @gpu.inlined
     def order(x: Any, weights: Any, frame: Any, start: Any, end: Any, coming: Any) -> None:
@@ -82,12 +86,8 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
     def total(x: Any, weights: Any, frame: Any, own: Any, begin: Any, end: Any) -> Any:
         shelf, coming = cuda.shared.array(shelf_size, real), cuda.local.array((loads, BODY), real)
         targets, sums = cuda.local.array((held, BODY), real), cuda.local.array((held, parts), real)
-        lane, place, last, mine = (
-            cuda.laneid,
-            cuda.threadIdx.x // WARP * held,
-            x.size // 3 - 1,
-            zero,
-        )
+        lane, place = cuda.laneid, cuda.threadIdx.x // WARP * held
+        last, mine = x.size // 3 - 1, zero
         order(x, weights, frame, begin, end, coming)
         for k in range(held):
             i = min(np.uint32(own + place + k), np.uint32(last))
@@ -107,7 +107,7 @@ def summing(form: Form, held: int, potential: bool = False) -> Kernel:
             order(x, weights, frame, start, stop, coming)  # they arrive while these are summed
             while at < count:
                 add_several((targets, sums, shelf, at + lane, frame[0]))
-                at = np.uint32(at + side_by_side * WARP)
+                at = np.uint32(at + batches * loads * WARP)
             if shelves % np.uint32(RUN) == 0 or start >= stop:
                 for k in range(held):
                     for c in range(parts):

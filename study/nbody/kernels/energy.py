@@ -48,7 +48,8 @@ def energy(form: Form) -> Kernel:
             if lane < HELD and i < n:
                 body, vx, vy, vz = fetch(x, weights, frame, i), 0.0, 0.0, 0.0
                 if piece == 0:
-                    vx, vy, vz = float(v[3 * i]), float(v[3 * i + 1]), float(v[3 * i + 2])
+                    vx, vy = np.float64(v[3 * i]), np.float64(v[3 * i + 1])
+                    vz = np.float64(v[3 * i + 2])
                     check_body(body, weights, i, limit, fault)
                 mine += body[3] * energy_per_mass(vx, vy, vz, potential)
         by_warp[warp] = warp_sum(mine)

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
 from numba import cuda
 
 from study import gpu
@@ -32,8 +33,11 @@ def turn(
 
 @cache
 def resident(form: Form, held: int) -> Kernel:
-    """Many steps in one launch. A lane keeps one coordinate of one body in its registers."""
-    total = summing(form, held)
+    """Many steps in one launch. A lane keeps one coordinate of one body in its registers.
+
+    Unless the run has ``begun``, a step of length zero comes first, and finds the first forces.
+    """
+    total, zero = summing(form, held), (np.float64 if form.two_part else form.real)(0)
 
     @gpu.kernel(launch_bounds=(THREADS, RESIDENT_BLOCKS))
     def run(
@@ -41,6 +45,7 @@ def resident(form: Form, held: int) -> Kernel:
         frames: Any,
         weights: Any,
         fault: Any,
+        begun: int,
         steps: int,
         due: int,
         every: int,
@@ -54,19 +59,23 @@ def resident(form: Form, held: int) -> Kernel:
         own = cuda.blockIdx.x * WARPS * held
         at = min(3 * first + cuda.laneid, size - 1)
         owns = cuda.laneid < 3 * held and 3 * first + cuda.laneid < size
-        x, v, a = state[at], state[size + at], state[2 * size + at]
+        x, v, a = state[at], state[size + at], state[2 * size + at] if begun else zero
         shift = model.along(origin, at)
-        for step in range(1, steps + 1):
+        for step in range(begun, steps + 1):
+            half = half_dt if step else zero
             # The new positions go where the old ones were or, on alternate steps, where the
             # velocities were. So one barrier a step is enough.
             start = size * ((steps - step) & 1)
             shown = state[start : start + size]
-            x, v = model.kick_and_drift(x, v, a, half_dt)
+            x, v = model.kick_and_drift(x, v, a, half)
             if owns:
                 shown[at] = x
-            cuda.cg.this_grid().sync()
+            if cuda.gridDim.x == 1:
+                cuda.syncthreads()
+            else:
+                cuda.cg.this_grid().sync()
             a = state.dtype.type(gain * total(shown, weights, frame, own, 0, size // 3))
-            v = model.kick(v, a, half_dt)
+            v = model.kick(v, a, half)
             if step == due:
                 if owns:
                     model.keep(frames, row, size, at, x + shift, v)
