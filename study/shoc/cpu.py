@@ -1,7 +1,9 @@
 """The solvers on the CPU, in loops that the compiler spreads over the lanes of the vector unit."""
 
 from collections.abc import Callable
+from contextlib import closing
 from functools import cache, lru_cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numba
@@ -18,14 +20,9 @@ from study.shoc import model
 from study.shoc.kernels.fft import POINTS
 from study.shoc.model import NOT_FOUND, Space, advancer, hashes_to, heads_of, may_meet, rewind
 
-ROWS_WORTH_A_THREAD, KEYS_WORTH_A_THREAD = 256, 1 << 18
+ROWS_WORTH_A_THREAD = 256
+KEYS_A_RUN, RUNS_A_THREAD = 1 << 17, 16  # the fewest, and the most
 KEYS_AT_ONCE = 1024  # between looks for a match
-
-
-def _shares(count: int, least: int) -> list[tuple[int, int]]:
-    """A start and a stop for each thread that is worth waking."""
-    parts = min(numba.get_num_threads(), count // least) if count >= 2 * least else 1
-    return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
 # As on the GPU, 512 = 8 × 8 × 8. An octet's lanes hold the lowest digit of the input's index in the
@@ -78,8 +75,9 @@ def _by_radix8(twiddles: np.ndarray, x: np.ndarray) -> np.ndarray:
     if (rows := x.size // POINTS) < 2 * ROWS_WORTH_A_THREAD:
         radix8(*arrays, 0, rows)
     else:
-        shares = _shares(rows, ROWS_WORTH_A_THREAD)
-        list(in_threads(lambda share: radix8(*arrays, *share), shares, len(shares)))
+        parts = min(numba.get_num_threads(), rows // ROWS_WORTH_A_THREAD)
+        shares = list(pairwise(rows * part // parts for part in range(parts + 1)))
+        list(in_threads(lambda share: radix8(*arrays, *share), shares, parts))
     return result
 
 
@@ -130,17 +128,23 @@ def _start(space: Space, group: int) -> tuple[Any, ...]:
 
 
 def search(variant: str, goal: Any, space: Space, groups: range) -> int:
-    """The index of the first match in some groups of keys, or NOT_FOUND."""
-    scan = _scanner(variant == "early", space.words)
+    """The index of the first match in some groups of keys, or NOT_FOUND.
 
-    def take(share: tuple[int, int]) -> int:
-        start, stop = groups.start + share[0], groups.start + share[1]
-        return scan(goal, *_start(space, start), start, stop)
+    Threads take short runs in order, and those after a match are never begun.
+    """
+    scan, least = _scanner(variant == "early", space.words), KEYS_A_RUN // heads_of(space).size
+    if len(groups) <= 2 * least:
+        return scan(goal, *_start(space, groups.start), groups.start, groups.stop)
+    threads = numba.get_num_threads()
+    step = max(least, len(groups) // (RUNS_A_THREAD * threads))
 
-    shares = _shares(len(groups), KEYS_WORTH_A_THREAD // heads_of(space).size)
-    return min(in_threads(take, shares, len(shares)))
+    def take(start: int) -> int:
+        return scan(goal, *_start(space, start), start, min(start + step, groups.stop))
+
+    with closing(in_threads(take, groups[::step], threads)) as indices:
+        return next((index for index in indices if index != NOT_FOUND), NOT_FOUND)
 
 
 def keys_at_first() -> int:
     """How many keys take about as long as waking threads."""
-    return KEYS_WORTH_A_THREAD
+    return KEYS_A_RUN

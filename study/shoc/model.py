@@ -59,7 +59,8 @@ def heads_of(space: Space) -> np.ndarray:
 
 def goal_of(digest: bytes) -> tuple[Any, ...]:
     """The state after step 63 that gives this digest."""
-    return tuple(np.frombuffer(digest, "<u4") - _START)
+    words = np.frombuffer(digest, "<u4") - _START
+    return words[0], words[1], words[2], words[3]  # iterating takes twice as long
 
 
 def message_of(index: int, space: Space) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """The public functions: they check their arguments and choose a back end."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,13 @@ def _space(key_bytes: Any, values_per_byte: Any) -> Space:
     return space
 
 
+@lru_cache(64)
+def _divided(key_bytes: int, values_per_byte: int) -> tuple[Space, int, int]:
+    """The space, the keys in each of its groups, and how many groups there are."""
+    space = _space(key_bytes, values_per_byte)
+    return space, heads_of(space).size, space.size // heads_of(space).size
+
+
 def md5_search(
     digest: bytes,
     key_bytes: int,
@@ -93,11 +101,12 @@ def md5_search(
         raise TypeError(f"digest must be {DIGEST_BYTES} bytes, not {type(digest).__name__}{hint}")
     if len(digest := bytes(digest)) != DIGEST_BYTES:
         raise ValueError(f"digest must be {DIGEST_BYTES} bytes long, not {len(digest)}")
-    space, goal = _space(key_bytes, values_per_byte), goal_of(digest)
-    variant = checks.choice("variant", "early" if variant is None else variant, MD5_VARIANTS)
+    if not (type(key_bytes) is type(values_per_byte) is int):
+        key_bytes, values_per_byte = _space(key_bytes, values_per_byte)
+    variant = "early" if variant is None else checks.choice("variant", variant, MD5_VARIANTS)
+    (space, heads, groups), goal = _divided(key_bytes, values_per_byte), goal_of(digest)
     engine = cuda if gpu.choose_backend(backend) == "cuda" else cpu
-    heads, done = heads_of(space).size, 0
-    groups, first = space.size // heads, gpu.blocks_for(engine.keys_at_first(), heads)
+    done, first = 0, gpu.blocks_for(engine.keys_at_first(), heads)
     if groups <= first:
         index = engine.search(variant, goal, space, range(groups))
         return None if index == NOT_FOUND else index

@@ -118,6 +118,7 @@ def _call(name: str, function: Callable[[Array], Array], role: Role, backend: st
 
 _on_cpu = partial(fft512, backend="cpu")
 CPU = _call("CPU", _on_cpu, "ours", "cpu")
+CPU_SCIPY = _call("CPU scipy.fft", peers.threaded_fft, "peer", "cpu")
 # Whole calls that return a new array, on data that is already where it is needed.
 CALLS = [
     _call("fft512", fft512, "ours", "cuda"),
