@@ -16,6 +16,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from study.gpu import blocks_for, to_host
 from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
+from study.gpu.teamwork import add, claim, share
 from study.stencil.model import Coefficients, Tissue, span, start, update
 from study.stencil.state import State
 
@@ -23,8 +24,9 @@ VARIANTS = ("threaded", "serial")
 TILE_BYTES = 600_000  # a tile's three scratch fields, which should fit one core's L2 cache
 LINE = 64  # bytes in a cache line
 MAX_DEPTH = 16
-LEAST_SHARE = 8192  # cells: fewer do not repay a thread
-BRIEF_UPDATES = 1 << 22  # cell updates that surely take little time
+LEAST_TILE, LEAST_SHARE = 8192, 400_000  # cells, and cell updates: fewer do not repay a thread
+COPY_STEPS = 4  # what copying a tile in and out costs
+BRIEF_UPDATES = 1 << 25  # cell updates that surely take little time
 NUMBERS = len(Coefficients._fields)
 LANES = 32  # running totals, which the compiler keeps in vectors
 
@@ -88,26 +90,28 @@ def advance_tile(fields: Any, tile: int, steps: int, cut: Any, scratch: Any, c: 
 
 
 @numba.njit(nogil=True)
-def advance_share(
-    e: Any, r: Any, e_out: Any, r_out: Any, steps: int, cut: Any, numbers: Any, thread: int
+def advance_tiles(
+    counter: Any, finished: Any, relay: Any, steps: int, cut: Any, numbers: Any
 ) -> None:
-    """One thread's tiles."""
-    tiles, threads, size = cut[8:]
-    memory = np.empty(3 * size + LINE, e.dtype)
-    memory = memory[int(LINE - memory.ctypes.data % LINE) // e.itemsize :]
+    """Take tiles from the counter, turn after turn. ``relay`` is as ``State.relay`` gives it."""
+    (tiles, depth, size), dtype = cut[8:], relay[0].dtype
+    memory = np.empty(3 * size + LINE, dtype)
+    memory = memory[int(LINE - memory.ctypes.data % LINE) // memory.itemsize :]
     scratch = memory[:size], memory[size : 2 * size], memory[2 * size :]
-    fields = e.reshape(-1), r.reshape(-1), e_out.reshape(-1), r_out.reshape(-1)
-    c = Coefficients(*to_fixed_tuple(numbers, NUMBERS))
+    c, turns = Coefficients(*to_fixed_tuple(numbers, NUMBERS)), (steps + depth - 1) // depth
     mode = swap_float_mode(FLUSH_DENORMALS)  # a wave's leading edge is full of them
-    for tile in range(thread * tiles // threads, (thread + 1) * tiles // threads):
-        advance_tile(fields, tile, steps, cut, scratch, c)
+    job = claim(counter)
+    while job < turns * tiles:
+        turn, tile = job // tiles, job % tiles
+        while add(finished, 0, 0) < turn * tiles:  # the turn before is still in other hands
+            pass
+        to = 4 if (turns - turn) % 2 else 2
+        of = 6 - to if turn else 0
+        fields = relay[of].ravel(), relay[of + 1].ravel(), relay[to].ravel(), relay[to + 1].ravel()
+        advance_tile(fields, tile, min(depth, steps - turn * depth), cut, scratch, c)
+        add(finished, 0, 1)
+        job = claim(counter)
     swap_float_mode(mode)
-
-
-@numba.njit(nogil=True, parallel=True)
-def advance_shares(e: Any, r: Any, e_out: Any, r_out: Any, steps: int, cut: Any, c: Any) -> None:
-    for thread in numba.prange(cut[9]):  # type: ignore[attr-defined]
-        advance_share(e, r, e_out, r_out, steps, cut, c, np.int64(thread))
 
 
 @numba.njit(nogil=True)
@@ -129,10 +133,11 @@ def summarise(excitation: Any, recovery: Any) -> tuple[float, float]:
 
 
 class Plan(NamedTuple):
-    """How a grid is cut into tiles, and the most steps that a tile takes at a time."""
+    """How a grid is cut into tiles, for how many threads."""
 
-    cut: tuple[int, ...]  # eight numbers for `advance_tile`, then three for `advance_share`
-    depth: int
+    cut: tuple[int, ...]  # eight numbers for `advance_tile`, then three for `advance_tiles`
+    depth: int  # the most steps in a turn
+    threads: int
     numbers: np.ndarray  # the coefficients, in the form that is quickest to pass
 
 
@@ -144,7 +149,7 @@ def plan(tissue: Tissue, threads: int) -> Plan:
     if width < min(height, 4 * lanes):  # short rows would be mostly padding, so turn the grid
         height, width, strides = width, height, (1, width)
     cells = height * width
-    threads = max(1, min(threads, cells // LEAST_SHARE))
+    threads = max(1, min(threads, cells // LEAST_TILE))
     side = math.isqrt(TILE_BYTES // (3 * tissue.dtype.itemsize)) - 2 * MAX_DEPTH
     count = threads * blocks_for(cells, threads * side**2)
     across = min(
@@ -158,8 +163,8 @@ def plan(tissue: Tissue, threads: int) -> Plan:
     rows, pitch = min(tall + 2 * depth, height) + 2, min(wide + 2 * depth, width) + 1 + lanes
     size = blocks_for(rows * pitch, lanes) * lanes
     tiling = (height, width, *strides, tall, wide, across, lanes)
-    shares = (across * blocks_for(height, tall), threads, size)
-    return Plan((*tiling, *shares), depth, np.array(tissue.c))
+    shares = (across * blocks_for(height, tall), depth, size)
+    return Plan((*tiling, *shares), depth, threads, np.array(tissue.c))
 
 
 def _usable(field: Any, dtype: np.dtype[Any]) -> np.ndarray:
@@ -176,10 +181,10 @@ class Stepper(State):
     follows_cues = False
 
     def __init__(self, tissue: Tissue, variant: str, given: Any = ()):
-        shared = variant == "threaded" and tissue.cells >= 2 * LEAST_SHARE
+        shared = variant == "threaded" and tissue.cells >= 2 * LEAST_TILE
         self.plan = plan(tissue, numba.get_num_threads() if shared else 1)
         self.tissue, self.make, self.variant = tissue, np.empty, variant
-        self.quantum = self.plan.depth
+        self.quantum = self.plan.depth * max(1, BRIEF_UPDATES // (tissue.cells * self.plan.depth))
         if given:
             e, r = self.fields = _usable(given[0], tissue.dtype), _usable(given[1], tissue.dtype)
             self.borrowed = e is given[0] or r is given[1]
@@ -188,14 +193,10 @@ class Stepper(State):
             start(*self.fields)
 
     def advance(self, steps: int, last: bool = False) -> None:
-        cut, depth, numbers = self.plan
-        for done in range(0, steps, depth):
-            target, count = self.vacant(), min(depth, steps - done)
-            if cut[9] > 1:
-                advance_shares(*self.fields, *target, count, cut, numbers)
-            else:
-                advance_share(*self.fields, *target, count, cut, numbers, 0)
-            self.move_to(target)
+        cut, depth, threads, numbers = self.plan
+        most = min(threads, self.tissue.cells * (steps + COPY_STEPS) // LEAST_SHARE)
+        relay = self.relay(blocks_for(steps, depth))
+        share(advance_tiles, most, np.zeros(1, np.int64), relay, steps, cut, numbers)
 
     def summary(self) -> tuple[float, float]:
         return summarise(*self.fields)

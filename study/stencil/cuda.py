@@ -17,7 +17,7 @@ from study.gpu.prepared import Count, Prepared, Slot
 from study.gpu.warp import WARP
 from study.progress import PIECE_SECONDS
 from study.stencil import layouts
-from study.stencil.kernels import beginning, cues, resident, single, streaming, tiled
+from study.stencil.kernels import beginning, cues, ghosts, resident, single, streaming, tiled
 from study.stencil.layouts import Bands, Grid, Strips, Tiles
 from study.stencil.model import Tissue
 from study.stencil.state import State
@@ -41,7 +41,8 @@ class Plan:
         blocks, fields = blocks_for(tissue.cells, beginning.THREADS), 2 * [self.field]
         self.begin = Prepared(beginning.begin, blocks, beginning.THREADS, *fields, *tissue.shape)
         self.depth = 1  # the most steps between launches or exchanges
-        if self.variant != "resident":
+        self.stays = self.variant == "resident"  # so one launch does everything
+        if not self.stays:
             self._lay_out_single()
         if isinstance(self.layout, Tiles):
             self._lay_out_tiles(self.layout)
@@ -51,7 +52,8 @@ class Plan:
             self._lay_out_strips(self.layout)
         # Steps that surely take little time, in whole launches.
         steps = 1 + int(PIECE_SECONDS / (max(layouts.step_seconds(self.grid)) + LAUNCH_SECONDS))
-        self.quantum = steps if self.variant == "resident" else steps + -steps % self.depth
+        self.quantum = steps - steps % self.depth or steps
+        transfer.finish()  # the next call may be on another stream
 
     def _summary_of(self, blocks: int) -> Array:
         """Room for what the blocks of a run's last launch find."""
@@ -59,9 +61,12 @@ class Plan:
         return self.on_device
 
     def _lay_out_single(self) -> None:
-        most = single.BLOCKS * self.grid.device.multiprocessors
-        blocks = min(most, blocks_for(self.field.size, single.THREADS))
-        args = (Count, self._summary_of(blocks), self.grid.width, self.tissue.c)
+        """Threads take four cells, or fewer to fill the card, or more to keep the summary short."""
+        full = single.BLOCKS * self.grid.device.multiprocessors
+        blocks = blocks_for(self.field.size, single.THREADS)
+        blocks = min(blocks, max(full, blocks // 4), 16 * full)
+        index = np.int32 if self.field.size < 1 << 30 else np.int64
+        args = (Count, self._summary_of(blocks), index(self.grid.width), self.tissue.c)
         self.step = Prepared(single.step, blocks, single.THREADS, *4 * [self.field], *args)
 
     def _lay_out_tiles(self, tiles: Tiles) -> None:
@@ -69,7 +74,7 @@ class Plan:
         blocks, (threads, cells) = tiles.blocks(grid), tiles.threads(grid)
         self.signals = Slot(WARP * blocks, np.dtype(np.int32))
         sizes = (*grid[:2], tiles.tall, tiles.wide, blocks_for(grid.width, tiles.wide), tiles.depth)
-        partials = self._summary_of(blocks) if self.variant == "resident" else self.on_device
+        partials = self._summary_of(blocks) if self.stays else self.on_device
         slots = (*6 * [self.field], self.signals._replace(size=UNSIZED), *self.script)
         args = (*slots, Count, Count, Count, partials, _words(*sizes), self.tissue.c)
         shared = 2 * cells * tiled.MOST_THREADS * grid.itemsize
@@ -78,12 +83,14 @@ class Plan:
 
     def _lay_out_bands(self, bands: Bands) -> None:
         grid, blocks = self.grid, bands.blocks(self.grid)
-        self.signals = Slot(2 * resident.POSTS * math.prod(blocks), np.dtype(np.int64))
+        self.signals = Slot(4 * ghosts.POSTS * math.prod(blocks), np.dtype(np.int64))
         slots = (*4 * [self.field], self.signals, *self.script)
         partials = self._summary_of(math.prod(blocks))
         args = (*slots, Count, Count, partials, _words(*grid[:2]), self.tissue.c)
-        launch = partial(Prepared, resident.resident(*bands), blocks, resident.THREADS, *args)
-        self.together = launch(shared=bands.shared(grid), together=True)
+        where = blocks, WARP * bands.warps
+        launch = partial(Prepared, shared=bands.shared(grid), together=True)
+        self.together = launch(resident.resident(*bands[:2], False), *where, *args)
+        self.scripted = launch(resident.resident(*bands[:2], True), *where, *args)
 
     def _lay_out_strips(self, strips: Strips) -> None:
         grid, self.depth = self.grid, strips.depth
@@ -103,19 +110,13 @@ class Stepper(State):
 
     def __init__(self, plan: Plan, given: Any = ()):
         self.plan, self.variant, self.quantum = plan, plan.variant, plan.quantum
-        self.tissue, self.make, self.follows_cues = (
-            plan.tissue,
-            plan.array,
-            plan.variant == "resident",
-        )
+        self.tissue, self.make, self.follows_cues = plan.tissue, plan.array, plan.stays
         self.fields, self.borrowed, dtype = given, bool(given), plan.tissue.dtype
         if not given:
             self.fields = self.vacant()
             plan.begin(*self.fields)
-        for field in given:
-            if not (
-                type(field) is plan.array and field.dtype == dtype and field.flags.c_contiguous
-            ):
+        for each in given:
+            if type(each) is not plan.array or each.dtype != dtype or not each.flags.c_contiguous:
                 with np.errstate(over="ignore"):  # a value too large for float32 is reported later
                     e, r = parcel.send(given, (dtype, dtype))
                 self.fields, self.borrowed = (e, r), e is given[0] or r is given[1]
@@ -128,7 +129,7 @@ class Stepper(State):
             script = unused, unused, unused
         else:
             script = [unused if part is None else part for part in script]
-        if not self.follows_cues:
+        if not plan.stays:
             for done in range(0, steps - last, plan.depth):
                 self._pass(min(plan.depth, steps - last - done), script)
             if last:  # always by the same kernel, so that the summary's bits are the same too
@@ -136,8 +137,8 @@ class Stepper(State):
         elif type(plan.layout) is Tiles:
             self._in_tiles(steps, last, script)
         else:
-            target = self.vacant()
-            plan.together(*self.fields, *target, self._signals(), *script, steps, self.taken)
+            target, launch = self.vacant(), plan.together if script[0] is unused else plan.scripted
+            launch(*self.fields, *target, self._signals(), *script, steps, self.taken)
             self.move_to(target)
         self.taken += steps
 
@@ -165,17 +166,11 @@ class Stepper(State):
         self.move_to((e_next, r_next))
 
     def _in_tiles(self, steps: int, last: bool, script: Any) -> None:
-        plan, source, first = self.plan, self.fields, self.vacant()
-        if steps <= plan.depth:  # no spare fields and no signals are needed
-            plan.apart(*source, *first, *first, plan.no_cues, *script, steps, 0, last)
-            self.move_to(first)
-            return
-        self.move_to(first)
-        second = self.vacant()
-        odd = blocks_for(steps, plan.depth) % 2
-        self.fields, self.spare = (first, second) if odd else (second, first)
-        arrays = (*source, *self.spare, *self.fields, self._signals(), *script)
-        plan.together(*arrays, steps, self.taken, last)
+        plan, turns = self.plan, blocks_for(steps, self.plan.depth)
+        if turns == 1:
+            plan.apart(*self.relay(turns), plan.no_cues, *script, steps, 0, last)
+        else:
+            plan.together(*self.relay(turns), self._signals(), *script, steps, self.taken, last)
 
     def summary(self) -> tuple[float, float]:
         """The largest E, and the sum of E², which is not finite if any value is not. It waits."""

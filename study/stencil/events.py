@@ -101,9 +101,6 @@ class Events:
             else:
                 words[key] = (len(masks) * cells, 0, 0, 0, 0, 0, 0)
                 masks.append(region)
-        if masks and self.masks is None:
-            sent = [gpu.to_device(mask) for mask in masks]
-            self.masks = sent[0] if len(sent) == 1 else gpu.xp().stack(sent)
         table = np.zeros((len(self.steps) + 1, cues.WORDS), np.int64)
         table[:count, cues.FRAME] = range(0, count * cells, cells)
         if self.shocks:
@@ -112,8 +109,11 @@ class Events:
             reals[:, 0] = [value for _, value in self.shocks]
         table = table.take([*self.order[chosen], -1], axis=0)
         table[:, cues.STEP] = [*(step - self.now for step in self.steps[chosen]), cues.NEVER]
-        (sent_table,) = parcel.send([table], [table.dtype])
-        return sent_table, self.masks, self.frames if count else None
+        parts = [table, *masks] if self.masks is None else [table]  # the masks go only once
+        table, *masks = parcel.send(parts, [part.dtype for part in parts])
+        if masks:
+            self.masks = masks[0] if len(masks) == 1 else gpu.xp().stack(masks)
+        return table, self.masks, self.frames if count else None
 
 
 def _sequence(name: str, value: Any) -> list[Any]:
@@ -133,6 +133,12 @@ def _moments(snapshots: Any, clock: Clock, first: int, last: int) -> list[int]:
     return clock.step_at(np.array(times, float)).tolist()
 
 
+def _rising(span: range) -> slice:
+    """The same indices, as a slice of three small positive numbers."""
+    low, high = sorted((span[0], span[-1]))
+    return slice(low, high + 1, abs(span.step) if high > low else 1)
+
+
 def _region(region: Any, shape: tuple[int, int]) -> Region:
     parts = region if isinstance(region, tuple) else (region,)
     if all(isinstance(part, (slice, int, np.integer)) for part in parts):
@@ -140,11 +146,11 @@ def _region(region: Any, shape: tuple[int, int]) -> Region:
             if len(parts) > 2:
                 raise IndexError("too many indices")
             lines = [range(n)[part] for n, part in zip(shape, (*parts, *WHOLE), strict=False)]
-        except (IndexError, TypeError) as error:
+        except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"a region in stimuli does not fit the grid: {error}") from None
         spans = [range(line, line + 1) if isinstance(line, int) else line for line in lines]
-        rising = [span if span.step > 0 else span[::-1] for span in spans]
-        region, empty = tuple(slice(s.start, s.stop, s.step) for s in rising), not all(rising)
+        empty = not all(spans)
+        region = None if empty else (_rising(spans[0]), _rising(spans[1]))
     else:
         region = checks.array("a region in stimuli", region)
         if region.dtype != bool or region.shape != shape:

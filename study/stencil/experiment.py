@@ -148,7 +148,7 @@ def solver(backend: str, variant: str | None = None) -> Variant:
             lambda: start(*stepper.fields),
         )
         if backend == "cpu":
-            some = min(p.steps, 30 * stepper.quantum)
+            some = min(p.steps, 2 * stepper.quantum)
             return dataclasses.replace(trial, slice=(some / p.steps, lambda: stepper.advance(some)))
         download = {"transfer": lambda: [*map(gpu.to_host, stepper.fields)]}
         demand = p.demand(np.inf if stepper.variant == "resident" else stepper.plan.depth)

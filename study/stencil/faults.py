@@ -5,6 +5,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from study.gpu.maths import FLUSH_DENORMALS, swap_float_mode
 from study.stencil.model import Clock, Coefficients, Model, coefficients, diffuse, start, update
 
 # Which edges have their ghost cells filled, whether cells react, and whether the last row and
@@ -26,6 +27,7 @@ GHOSTS: dict[str, Any] = {
 @numba.njit(parallel=True)
 def _step(e: Any, out: Any, r: Any, rows: int, columns: int, reacts: bool, numbers: Any) -> None:
     for y in numba.prange(rows):
+        mode = swap_float_mode(FLUSH_DENORMALS)  # a wave's leading edge is full of them
         c, north, south = Coefficients(*numbers), e[y, 1:], e[y + 2, 1:]
         west, here, east = e[y + 1], e[y + 1, 1:], e[y + 1, 2:]
         new, spent = out[y + 1, 1:], r[y + 1, 1:]
@@ -35,6 +37,7 @@ def _step(e: Any, out: Any, r: Any, rows: int, columns: int, reacts: bool, numbe
                 new[x], spent[x] = update(here[x], spent[x], *around, c)
             else:
                 new[x] = diffuse(here[x], *around, c)
+        swap_float_mode(mode)
 
 
 def run(n: int, t_final: float, fault: str = "none") -> np.ndarray:

@@ -5,18 +5,18 @@ Costs are in a multiprocessor's cycles, with constants fitted on an H200.
 
 import math
 from collections.abc import Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 from study.gpu import Device, blocks_for
 from study.gpu.warp import WARP
-from study.stencil.kernels import resident, streaming, tiled
+from study.stencil.kernels import ghosts, streaming, tiled
 from study.stencil.model import INSTRUCTIONS
 
 CELLS = (1, 2, 3)  # that a thread of the tiled kernel can hold
-ROWS = {
-    4: ((4, 2), (8, 2), (13, 1)),
-    8: ((4, 2), (5, 2), (13, 1)),
-}  # that a thread of the resident kernel can hold
+# The `Bands` that fit in registers, by the size of a real.
+SMALL_BANDS = ((2, 16, 12), (2, 16, 16), (4, 16, 12), (4, 16, 16))
+BANDS = {4: (*SMALL_BANDS, (8, 12, 12), (8, 16, 16)), 8: (*SMALL_BANDS, (10, 8, 8), (13, 8, 8))}
 DEPTHS = (3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)  # of a tile's halo
 ENDLESS = 1 << 30  # the depth of a tile that is the whole grid
 PIPELINE = (2, 6, 3)  # columns, depth and unrolling of the streaming kernel
@@ -76,7 +76,7 @@ class Tiles(NamedTuple):
         held = self.held(grid)
         turn = self.depth * (held * max(1.2 * grid.arithmetic, 0.2 + 0.03 * grid.itemsize) + 150)
         if staying:
-            return (turn + 2300 + held / 4) / self.depth
+            return (turn + 1500 + held) / self.depth
         waves = blocks_for(self.blocks(grid), grid.device.multiprocessors)
         return max(waves * (turn + 2500 + 2 * held), LAUNCH_CYCLES) / self.depth
 
@@ -84,38 +84,30 @@ class Tiles(NamedTuple):
 class Bands(NamedTuple):
     """How the resident kernel covers a grid."""
 
-    rows: int
-    crowd: int  # blocks that can share a multiprocessor, each computing while another waits
-    early: int = 0
+    rows: int  # that a thread holds
+    most_warps: int  # that the kernel leaves registers for
+    warps: int
+
+    @property
+    def tall(self) -> int:
+        return self.rows * self.warps
 
     def blocks(self, grid: Grid) -> tuple[int, int]:
-        tall = resident.WARPS * self.rows
-        return blocks_for(grid.width, resident.WIDE), blocks_for(grid.height, tall)
+        return blocks_for(grid.width, ghosts.WIDE), blocks_for(grid.height, self.tall)
 
     def shared(self, grid: Grid) -> int:
-        return resident.shared_cells(self.rows) * grid.itemsize
-
-    def sharing(self, grid: Grid) -> int:
-        return blocks_for(math.prod(self.blocks(grid)), grid.device.multiprocessors)
+        return ghosts.shared_cells(self.tall) * grid.itemsize
 
     def fits(self, grid: Grid) -> bool:
         return (
-            grid.height >= resident.WARPS * self.rows
-            and grid.width >= resident.WIDE
-            and math.prod(self.blocks(grid)) <= self.crowd * grid.device.multiprocessors
-            and self.sharing(grid) * (self.shared(grid) + 2048) <= grid.device.shared_per_block
+            grid.height >= self.tall
+            and grid.width >= ghosts.WIDE
+            and math.prod(self.blocks(grid)) <= grid.device.multiprocessors
+            and self.shared(grid) <= grid.shared
         )
 
     def cycles(self, grid: Grid) -> float:
-        return (
-            1200
-            + 0.9
-            * self.sharing(grid)
-            * self.rows
-            * resident.COLUMNS
-            * resident.THREADS
-            * grid.arithmetic
-        )
+        return 1200 + self.tall * ghosts.WIDE * grid.arithmetic
 
 
 class Strips(NamedTuple):
@@ -161,11 +153,8 @@ def choose_resident(grid: Grid) -> Tiles | Bands | None:
         if tiles.held(grid) <= grid.tile_cells
         and (grid.device.cooperative or tiles.depth == ENDLESS)
     ]
-    ways += [
-        bands
-        for each in ROWS[grid.itemsize]
-        if grid.device.cooperative and (bands := Bands(*each)).fits(grid)
-    ]
+    if grid.device.cooperative:
+        ways += [bands for bands in starmap(Bands, BANDS[grid.itemsize]) if bands.fits(grid)]
     return min(ways, key=lambda way: way.cycles(grid), default=None)
 
 
@@ -177,12 +166,12 @@ def choose_tiles(grid: Grid) -> Tiles:
 
 
 def choose_strips(grid: Grid) -> Strips:
-    """Cut into 8, 12 or 24 strips a multiprocessor: short strips waste more on filling up."""
+    """Cut into 8 to 48 strips a multiprocessor: short strips waste more on filling up."""
     strips, multiprocessors = Strips(*PIPELINE, grid.height), grid.device.multiprocessors
     across, _ = strips.blocks(grid)
     load = grid.height * grid.width / multiprocessors
-    warps = (8 if load < 35_000 else 12 if load < 200_000 else 24) * multiprocessors
-    return strips._replace(rows=blocks_for(grid.height, max(1, warps // across)))
+    each = 8 if load < 35_000 else 12 if load < 200_000 else 24 if load < 400_000 else 48
+    return strips._replace(rows=blocks_for(grid.height, max(1, each * multiprocessors // across)))
 
 
 def choose(variant: str, grid: Grid) -> Tiles | Bands | Strips | None:

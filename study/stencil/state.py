@@ -36,6 +36,19 @@ class State:
         self.spare = None if self.borrowed else self.fields
         self.fields, self.borrowed = fields, False
 
+    def relay(self, turns: int) -> tuple[Array, ...]:
+        """The state, a spare pair and the next state, for turns that write the last two by turns.
+
+        The last turn writes the next state, which this now is. No turn writes what it reads.
+        """
+        source, first = self.fields, self.vacant()
+        self.move_to(first)
+        if turns == 1:
+            return *source, *first, *first
+        second = self.vacant()
+        self.fields, self.spare = (first, second) if turns % 2 else (second, first)
+        return *source, *self.spare, *self.fields
+
     def writable(self) -> Fields:
         """The fields, copied first if they are still the caller's."""
         if self.borrowed:

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from itertools import starmap
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from support import compilations
 
 from study import gpu, stencil
-from study.stencil import cuda
+from study.stencil import cuda, layouts
 
 pytestmark = pytest.mark.gpu
 
@@ -38,6 +39,29 @@ def test_all_kernels_give_the_same_bits(eventful, gap, shape, steps, dtype):
         assert (result.max, result.l2norm) == pytest.approx((plain.max, plain.l2norm), 1e-5)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_every_size_of_resident_tile(monkeypatch, eventful, gap, dtype):
+    device, itemsize = gpu.current_device(), np.dtype(dtype).itemsize
+    for bands in starmap(layouts.Bands, layouts.BANDS[itemsize]):
+        shape = (2 * bands.tall + 5, 301)
+        if not (device.cooperative and bands.fits(layouts.Grid(*shape, itemsize, device))):
+            continue
+        monkeypatch.setattr(layouts, "choose_resident", lambda _, bands=bands: bands)
+        call = eventful(shape, 25) | {"dtype": dtype}
+        for each in (call, call | {"stimuli": [], "snapshots": []}):
+            result, plain = (stencil.simulate(**each, variant=v) for v in ("resident", "single"))
+            assert gap(result, plain) == 0
+
+
+def test_another_stream_and_changed_fields():
+    fields = tuple(gpu.to_device(np.random.default_rng(5).random((2, 150, 150))))
+    before = stencil.simulate(t_final=2, initial=fields)
+    fields[0][...] = 0
+    gpu.synchronize()
+    with gpu.xp().cuda.Stream(non_blocking=True):
+        assert stencil.simulate(t_final=2, initial=fields).max == 0 < before.max
+
+
 @pytest.mark.parametrize("shape", [(90, 70), (700, 600), (1500, 1500)])
 def test_events_over_several_pieces(monkeypatch, eventful, gap, shape):
     monkeypatch.setattr(cuda, "PIECE_SECONDS", 1e-4)
@@ -47,7 +71,7 @@ def test_events_over_several_pieces(monkeypatch, eventful, gap, shape):
 
 def test_new_sizes_and_constants_compile_nothing():
     for n in (101, 650, 1700):
-        stencil.simulate(n, 0.05)
+        stencil.simulate(n, 0.05, snapshots=[0.02])
     with compilations() as found:
         for n in (103, 661, 1711):
             stencil.simulate(n, 0.06, model={"a": 0.11}, snapshots=[0.01])

@@ -27,7 +27,7 @@ def test_solver_kernels(error_after, variant, shape, dtype):
         ("resident", Tiles(4, 5, 2), (9, 11)),
         ("resident", Tiles(3, 3, 3), (7, 5)),
         ("tiled", Tiles(2, 5, 3), (7, 11)),
-        ("resident", Bands(4, 2), (33, 129)),
+        ("resident", Bands(2, 5, 5), (11, 129)),
     ],
 )
 def test_blocks_share_their_edges_and_events(monkeypatch, eventful, gap, variant, layout, shape):

@@ -25,7 +25,8 @@ def test_beginning(dtype):
 
 def test_single(dtype):
     fields = np.zeros((4, 8), dtype)
-    assert ".local" not in build(single.step, dtype, *fields, 1, fields, 2)
+    for index in (np.int32, np.int64):
+        assert ".local" not in build(single.step, dtype, *fields, 1, fields, index(2))
 
 
 def test_streaming_keeps_its_pipeline_in_registers(dtype):
@@ -40,11 +41,12 @@ def test_tiled_keeps_its_cells_in_registers(dtype, cells):
     assert ".local" not in build(tiled.tiled(cells), dtype, *args)
 
 
-def test_resident_keeps_its_tile_in_registers(dtype):
+@pytest.mark.parametrize("scripted", [False, True])
+def test_resident_keeps_its_tile_in_registers(dtype, scripted):
     fields, board = np.zeros((4, 8), dtype), np.zeros(1, np.int64)
     args = (*fields, board, *script(dtype), 1, 1, fields, (ONE, ONE))
-    for bands in layouts.ROWS[fields.itemsize]:
-        assert ".local" not in build(resident.resident(*bands), dtype, *args)
+    for rows, warps in {bands[:2] for bands in layouts.BANDS[fields.itemsize]}:
+        assert ".local" not in build(resident.resident(rows, warps, scripted), dtype, *args)
 
 
 def test_the_logs_variants(dtype):

@@ -1,6 +1,7 @@
 """The public call. With the default back end, these run on the GPU where there is one."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -116,7 +117,9 @@ def test_cuda_without_a_gpu_is_an_error():
         stencil.simulate(8, 1, backend="cuda")
 
 
-def test_ctrl_c_stops_an_endless_run():
+def test_ctrl_c_stops_an_endless_run(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     stencil.simulate(300, 0.1)  # compiled first, so that the signal arrives in the loop
     alarm = threading.Timer(0.3, _thread.interrupt_main)
     alarm.start()

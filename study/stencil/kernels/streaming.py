@@ -17,7 +17,7 @@ from study.gpu.warp import ALL_LANES, WARP
 from study.stencil.model import Coefficients, mirror, update
 
 MOST_CELLS = 1 << 32  # indices have 32 bits
-AHEAD = 4  # rows by which the request to the L2 cache precedes the load
+AHEAD = 2  # rows by which the request to the L2 cache precedes the load
 
 
 @gpu.inlined

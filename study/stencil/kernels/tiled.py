@@ -109,15 +109,13 @@ def tiled(cells: int) -> Kernel:
         layout: Any,
         c: Coefficients,
     ) -> None:
-        """Turns of ``depth`` steps end in the spare and the output by turns, the output last."""
+        """The fields are as ``State.relay`` gives them, for turns of ``depth`` steps."""
         height, width, tall, wide, across, depth = layout
         e, r = cuda.local.array(cells, e_in.dtype), cuda.local.array(cells, e_in.dtype)
         places, around = cuda.local.array(cells, uint64), cuda.local.array((cells, 4), uint32)
         down, along = divmod(uint32(cuda.blockIdx.x), uint32(across))
-        rows, columns = (
-            span(int64(down), tall, height, depth),
-            span(int64(along), wide, width, depth),
-        )
+        rows = span(int64(down), tall, height, depth)
+        columns = span(int64(along), wide, width, depth)
         sorts = survey(places, around, rows, columns, width, depth)
         for k in range(cells):
             e[k], r[k] = e_in[places[k]], r_in[places[k]]
