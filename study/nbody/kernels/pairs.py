@@ -28,7 +28,7 @@ def held_by(form: Form) -> int:
     """How many targets a lane holds: the fastest count that its registers have room for."""
     if form.real is np.float64:
         return 8 if form.weighted else 10
-    return 10 if form.two_part else 19
+    return 10 if form.two_part else 18 if form.weighted else 19
 
 
 @gpu.inlined
@@ -43,24 +43,30 @@ def meeting(form: Form, held: int) -> Kernel:
     """``meet``: all of a warp's targets against the chunk in the ring, starting with ``source``."""
     real, weighted, zero = form.real, form.weighted, form.real(0)
     offset, get = bodies.reading(form)[1], bodies.shelving(form, RING)[1]
+    # The loop is bound by reading registers, and so by which bank the compiler gives each value.
+    # This order of the axes, and that of the two sums below, are the fastest on an H200.
+    a, b, c = (0, 2, 1) if weighted else (1, 2, 0)
 
     @gpu.inlined
     def measure(targets: Any, source: Any, eps2: Any, d: Any, s: Any) -> None:
         for k in range(held):
             d[k, 0], d[k, 1], d[k, 2] = offset(body_at(targets, k), source)
         for k in range(held):
-            s[k] = strength(d[k, 0], d[k, 1], d[k, 2], eps2)
+            s[k] = strength(d[k, a], d[k, b], d[k, c], eps2)
 
     @gpu.inlined
-    def apply(targets: Any, pulls: Any, reaction: Any, mass: Any, d: Any, s: Any) -> Any:
+    def add_reactions(targets: Any, reaction: Any, d: Any, s: Any) -> Any:
         for k in range(held):
             e = d[k, 0], d[k, 1], d[k, 2]
             reaction = add_pull(reaction, e, s[k] * targets[k, 3] if weighted else s[k])
+        return reaction
+
+    @gpu.inlined
+    def add_pulls(pulls: Any, mass: Any, d: Any, s: Any) -> None:
         for k in range(held):
             e, pull = (d[k, 0], d[k, 1], d[k, 2]), (pulls[k, 0], pulls[k, 1], pulls[k, 2])
             pull = add_pull(pull, e, s[k] * mass if weighted else s[k])
             pulls[k, 0], pulls[k, 1], pulls[k, 2] = pull
-        return reaction
 
     @gpu.inlined
     def meet(targets: Any, pulls: Any, ring: Any, source: Any, width: Any, eps2: Any) -> Any:
@@ -69,7 +75,11 @@ def meeting(form: Form, held: int) -> Kernel:
         while True:
             measure(targets, source, eps2, d, s)
             following = get(ring, lane + turn + 1)  # a turn early, so nobody waits for it
-            reaction = apply(targets, pulls, reaction, source[3], d, s)
+            if weighted:
+                add_pulls(pulls, source[3], d, s)
+            reaction = add_reactions(targets, reaction, d, s)
+            if not weighted:
+                add_pulls(pulls, source[3], d, s)
             reaction = from_lane(reaction, np.int32((lane + 1) % WARP))
             source, turn = following, np.uint32(turn + 1)
             if turn == np.uint32(width):
