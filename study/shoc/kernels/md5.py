@@ -56,7 +56,8 @@ def search(early: bool, words: int, in_runs: bool) -> Kernel:
         """A match lowers ``found[0]`` and ``told[0]`` to its number. That of key 0 is ``first``."""
         goal = np.uint32(a), np.uint32(b), np.uint32(c), np.uint32(d)
         team = quotient(cuda.grid(1), work.team)
-        member, group = cuda.grid(1) - team * work.team.value, np.int64(team) * work.run
+        member = cuda.grid(1) - team * work.team.value
+        group: Any = np.int64(team) * work.run
         start, stop = group * work.group_size, min(group + work.run, work.groups) * work.group_size
         if early and peek(found) < first + start:
             return
