@@ -16,7 +16,7 @@ from study.gpu.arrays import Array
 from study.wave.engines import Engine
 from study.wave.model import CUTOFF_SLACK, Basin
 
-KEPT_POINTS = 1 << 17
+KEPT_POINTS = 1 << 18  # times the order: some tens of megabytes of tables
 
 
 class Grid:
@@ -139,6 +139,7 @@ class Series:
 _remembered = lru_cache(4)(Expansion)
 
 
-def expansion_for(basin: Basin, *rest: Any) -> Expansion:
+def expansion_for(basin: Basin, order: int, *rest: Any) -> Expansion:
     """Small tables are kept, since making them takes longer than using them."""
-    return (_remembered if basin.nx * basin.ny <= KEPT_POINTS else Expansion)(basin, *rest)
+    make = _remembered if basin.nx * basin.ny * order <= KEPT_POINTS else Expansion
+    return make(basin, order, *rest)

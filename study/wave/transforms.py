@@ -194,7 +194,7 @@ def _batches(s: Setting, by_library: bool) -> list[slice]:
     plane, odd = (nx, ny if ny % 2 else ny // 2), ny % 2
     work = cufft.scratch_bytes(plane, s.pair) / (level_bytes * (1 + odd)) if by_library else 0
     # The spectrum and the forward transform take their share, and so may the nodes.
-    room = s.outputs - 2 - 2 * max(1, work) - levels * (s.outputs >= APART * levels)
+    room = s.outputs - 3 - 2 * max(1, work) - levels * (s.outputs >= APART * levels)
     if (work + odd) * (levels + odd) <= max(room, 0):
         return [slice(None)]
     most = max(2, int(room / (work + odd)) // 2 * 2)

@@ -110,6 +110,16 @@ def test_device_arrays_stay_there_on_any_stream_and_thread():
     assert isinstance(wave.potential(on_device[0].T, **BOX, backend="cpu"), xp.ndarray)
 
 
+def test_little_memory_is_kept_between_calls():
+    xp = gpu.xp()
+    surface, pool = sea(512, 384), xp.cuda.MemoryPool()
+    with xp.cuda.using_allocator(pool.malloc):
+        wave.potential(xp.zeros((1024, 1000)), **BOX | {"z": np.linspace(-12, 0, 100)})
+        wave.kinematics(surface, depth=20, z=-1, order=3, cutoff=1, frames=2)
+    xp.fft.config.get_plan_cache().clear()
+    assert pool.used_bytes() < 32 << 20 < pool.total_bytes()
+
+
 def test_calls_in_a_row_do_not_disturb_each_other():
     rate = gpu.to_device(np.random.default_rng(0).normal(size=(512, 512)))
     levels = [np.linspace(-depth, 0, 64) for depth in (12, 3, 12, 3)]
