@@ -54,8 +54,8 @@ def simulate(
     # A request like an earlier one skips its checks. The types count too, since 8.0 equals 8.
     kinds = type(n), type(t_final), type(dx), type(dt), initial is None, threading.get_ident()
     request = (backend, variant, n, t_final, dtype, model, dx, dt, kinds)
-    run: Any
-    if type(initial) is tuple and (run := _runs.find(initial, *request)):
+    run: Any = _runs.find(initial, *request) if type(initial) is tuple else None
+    if run:
         return run(initial, stimuli, snapshots, progress)
     given = _fields((earlier.excitation, earlier.recovery) if earlier else initial)
     if earlier or not (run := _runs.find(given, *request)):

@@ -7,7 +7,7 @@ room for its snapshots. The table ends with a cue that is never due.
 from typing import Any
 
 import numpy as np
-from numba import int32, uint32, uint64
+from numba import int32, int64, uint32, uint64
 
 from study import gpu
 
@@ -44,5 +44,5 @@ def act(script: Any, cue: int, place: int, width: int, e: Any, own: bool) -> Any
         inside = masks[uint64(mask) + uint64(place)]
     else:
         y, x = divmod(uint32(place), uint32(width))
-        inside = among(y, table, at + ROWS) and among(x, table, at + COLUMNS)
+        inside = among(int64(y), table, at + ROWS) and among(int64(x), table, at + COLUMNS)
     return table.view(frames.dtype)[uint32((at + VALUE) * 8 // frames.itemsize)] if inside else e
