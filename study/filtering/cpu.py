@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from study.filtering.model import Filter, Launch, Shape, around, chain
-from study.filtering.tiles import Sweep, entry
+from study.filtering.tiles import GATHERED, Sweep, entry
 from study.gpu import blocks_for, packs, transfer
 
 VARIANTS = ("folded", "tiled")
@@ -47,11 +47,12 @@ def _sweep(r: Filter, shape: Shape, begin: int, end: int, piece: int, stages: li
     plenty = rows * (1 if piece else max(1, (end - begin) // (r.reach + 1))) >= vector
     if inner < vector and plenty and (heavy or (piece or n) * inner < WIDEST):
         lanes, width = vector, 1
-    if 0 < piece <= SHORT_PIECE and rows >= pack:  # or it would not fill the packs that it takes
+    short = 0 < piece <= SHORT_PIECE or lanes > 1 and n < GATHERED and not heavy
+    if short and rows >= pack:  # or a tile would hold too little to repay its loops
         lanes, width = (1, pack) if inner >= pack else (pack, 1)
     bands, step, stretches = blocks_for(inner, width), lanes * width, 1
     if not piece:
-        wanted = max(TILE_BYTES // (step * itemsize), min(8 * r.reach, r.reach + 3000))
+        wanted = max(GATHERED, TILE_BYTES // (step * itemsize), min(8 * r.reach, r.reach + 3000))
         tiles = blocks_for(outer * bands * blocks_for(end - begin, wanted), lanes)
         stretches = tiles * lanes // (outer * bands)  # as many as leave no lane idle
     length = piece or blocks_for(end - begin, stretches)

@@ -128,9 +128,31 @@ def locate(s: Sweep, unit: int) -> tuple[int, int, int]:
 
 
 @compiled
+def is_block_of_rows(s: Sweep, unit: int) -> bool:
+    """Whether the lanes are whole rows, too short to repay a loop for each."""
+    return s.lanes > 1 and s.length == s.n < GATHERED and unit + s.lanes <= s.units
+
+
+@compiled
+def same_column(s: Sweep, unit: int, lane: int) -> tuple[int, int]:
+    """Where a lane's row starts, and how many lanes from it on have that column of a plane."""
+    return locate(s, unit + lane)[0], (s.lanes - lane - 1) // s.inner + 1
+
+
+@compiled
 def load(source: Any, s: Sweep, unit: int, lead: int, count: int, cval: Any, tile: Any) -> None:
     """Fill a tile with ``count`` positions of each unit, from ``lead`` before those it writes."""
     step, turn = s.lanes * s.width, GATHERED if s.lanes > 1 else count
+    if is_block_of_rows(s, unit):
+        for lane in range(min(s.inner, s.lanes)):
+            top, rows = same_column(s, unit, lane)
+            for j in range(count):
+                i, into = extend(j - lead, s.n, s.mode), tile[j * step + lane :]
+                if i < 0:
+                    into[: step - lane : s.inner] = cval
+                else:
+                    copy(source[top + i * s.inner :], s.n * s.inner, into, s.inner, rows, s.width)
+        return
     for done in range(0, count, turn):
         for lane in range(s.lanes):
             top, width, start = locate(s, unit + lane)
@@ -148,6 +170,13 @@ def load(source: Any, s: Sweep, unit: int, lead: int, count: int, cval: Any, til
 @compiled
 def store(tile: Any, s: Sweep, unit: int, target: Any) -> None:
     step, turn = s.lanes * s.width, GATHERED if s.lanes > 1 else s.length
+    if is_block_of_rows(s, unit):
+        for lane in range(min(s.inner, s.lanes)):
+            top, rows = same_column(s, unit, lane)
+            for j in range(s.n):
+                into = target[top + j * s.inner :]
+                copy(tile[j * step + lane :], s.inner, into, s.n * s.inner, rows, s.width)
+        return
     for done in range(0, s.length, turn):
         for lane in range(s.lanes):
             top, width, start = locate(s, unit + lane)

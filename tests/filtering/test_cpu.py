@@ -1,3 +1,4 @@
+import itertools
 import time
 
 import numpy as np
@@ -36,6 +37,16 @@ def test_small_shards_change_nothing(agrees, requests, data, size):
         patch.setattr(shards, "CPU_SHARD_BYTES", max(size, x.nbytes // 30))
         patch.setattr(cpu, "THREAD_COST", 100)
         agrees(x, weights, **options, backend="cpu", out=np.empty_like(x))
+
+
+@pytest.mark.parametrize("mode", model.MODES)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_many_short_rows(agrees, mode, dtype):
+    rng = np.random.default_rng(3)
+    for n, inner, passes in itertools.product((1, 2, 9, 27, 63), (1, 2, 7, 40), (1, 3)):
+        x = rng.standard_normal((301, n, inner)).astype(dtype)
+        options = {"passes": passes, "axis": 1, "mode": mode, "cval": 2, "origin": -1}
+        agrees(x, [0.3, -0.4, 0.2, 0.1], **options, backend="cpu")
 
 
 def test_weights_far_longer_than_a_tile(agrees):
