@@ -70,7 +70,8 @@ def _order(sizes: Sizes, variant: str | None) -> tuple[Sort, sifting.Strips, int
     no_strips, most = sifting.Strips(np.int32(-1), False, divisor(1)), most_bins(sizes.samples)
     many = sizes.samples * down * across > MOST_LOOKS * gpu.current_device().multiprocessors
     costly = many and down * across > sizes.size**2  # beside adding a sample's stamp
-    if variant != "unsorted" and not costly and (passes := count_passes(sizes)) > 1:
+    by_stamp = not many or down * across <= 4 * sizes.size**2  # a cached table repays more looking
+    if variant != "unsorted" and by_stamp and (passes := count_passes(sizes)) > 1:
         keys = digits(sizes, (blocks_for(sizes.stamps, most), 1), (1, 0), sizes.shape[1])
         return Sort(sizes, keys), no_strips, passes
     if variant == "unsorted" or not (variant or costly or max(down, across) > MOST_BANDS):
