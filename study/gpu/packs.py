@@ -54,7 +54,9 @@ def _emit_add(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     factor, sums = values[2:]
     vector = sums.type.element
     name = f"llvm.fmuladd.v{vector.count}{vector.element.intrinsic_name}"
-    fma = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3), name)
+    fma = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(vector, [vector] * 3), name
+    )
     lone = builder.insert_element(vector(ir.Undefined), factor, cgutils.int32_t(0))
     factors = builder.shuffle_vector(lone, lone, ir.VectorType(cgutils.int32_t, vector.count)(None))
     for k, pointer in enumerate(_pointers(context, builder, kinds, values)):
