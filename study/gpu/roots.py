@@ -60,3 +60,9 @@ def rsqrt_cubed(x: Any) -> Any:
 def rsqrt_with_denormals(x: Any) -> Any:
     """CUDA C's default ``rsqrtf``, for kernels only: three more instructions rescue a denormal."""
     return rsqrt(x)
+
+
+@instruction("cvt.rn.f32.f64 $0, $1;", types.float32, types.float64, pinned=True)
+def narrowed(x: Any) -> Any:
+    """``float32(x)``, made once. The compiler would repeat a plain cast inside a loop."""
+    return np.float32(x)

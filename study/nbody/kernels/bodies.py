@@ -9,6 +9,7 @@ import numpy as np
 from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.memory import load4, wide_store
+from study.gpu.roots import narrowed
 
 BODY = 7  # x, y, z, mass, and what rounding x, y and z to float32 left over
 
@@ -45,8 +46,9 @@ def loading(form: Form) -> tuple[Kernel, Kernel]:
         (a, b, c, mass), scale = loaded, frame[1]
         if two_part:
             p, q, r = (a - x[0]) * scale, (b - x[1]) * scale, (c - x[2]) * scale
-            rests = real(p - real(p)), real(q - real(q)), real(r - real(r))
-            return (real(p), real(q), real(r), real(mass)) + rests
+            leading = narrowed(p), narrowed(q), narrowed(r), narrowed(mass) if weighted else real(1)
+            rests = narrowed(p - leading[0]), narrowed(q - leading[1]), narrowed(r - leading[2])
+            return leading + rests
         return real(a * scale), real(b * scale), real(c * scale), real(mass), zero, zero, zero
 
     return load, rescale
