@@ -102,7 +102,8 @@ def solve(
     threads = 1 if variant == "serial" else numba.get_num_threads()
     transform = method(rate, basin, min(threads, 1 + int(4 * cost * rate.size / GRAIN)))
     among = nodes.for_levels(basin, levels.lowest, levels.highest, dtype)
-    blending = 0.3 + TERM * among.size * rate.itemsize / 8 + 4 * among.size / rate.size
+    blending = 0.5 + TERM * among.size * rate.itemsize / 8 + 4 * among.size / rate.size
+    blending += GRAIN / 2 / out.size  # for waking the threads again
     if not among.size or among.size * cost + nz * blending > 0.9 * nz * cost:
         return out, _transform(transform, levels.z.astype(dtype), out, cost, threads), energies
     planes, weights = np.empty((among.size, nx, ny), dtype), np.empty((nz, among.size), dtype)
