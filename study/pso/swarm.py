@@ -52,6 +52,20 @@ class Swarm:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "state"}
 
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        """Also reads 0.1.0: separate arrays, always three pairs of bounds, and wider rows."""
+        arrays = stored.pop("state", None)
+        vars(self).update(stored)
+        if arrays is not None:
+            wide, pitch = self.box.shape[1], pitch_of(self.shape[2])
+            pairs = self.box[:, :pitch].reshape(3, 2, pitch)
+            self.box = pairs[: 1 if (pairs == pairs[0]).all() else 3].copy()
+            self.memory = np.zeros(self.edges[-1], np.uint8)
+            positions, *others = map(gpu.to_host, arrays)
+            positions = positions.reshape(-1, wide)[:, :pitch].ravel()
+            for target, values in zip(self.state, [positions, *others], strict=True):
+                target[:] = values
+
     def on(self, backend: str) -> "Swarm":
         """A copy for this back end to advance. A swarm that has not started gets blank memory."""
         if self.memory is None:

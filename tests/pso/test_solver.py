@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -86,6 +87,16 @@ def test_a_resumed_run_equals_one_long_run(topology, seed):
         assert (rest.nit, rest.nfev) == (whole.nit, whole.nfev)
         assert np.array_equal(rest.history, whole.history) and np.array_equal(rest.x, whole.x)
         assert np.array_equal(rest.swarm.velocities, whole.swarm.velocities)
+
+
+def test_results_pickled_by_the_first_release_resume():
+    stored = pickle.loads((Path(__file__).parent / "stored/results-0.1.0.pickle").read_bytes())
+    for earlier, options in zip(stored, [{}, {"x0": [1] * 5, "topology": "global"}], strict=True):
+        box = [(-3, 5)] * len(earlier.x)
+        whole = pso.minimize("sphere", box, particles=4, maxiter=9, seed=7, **options)
+        rest = pso.minimize("sphere", box, maxiter=6, resume=earlier, **options)
+        assert rest.history == pytest.approx(whole.history, rel=1e-12)
+        assert rest.swarm.positions == pytest.approx(whole.swarm.positions, rel=1e-12)
 
 
 @pytest.mark.parametrize("seed", [1, range(5)])
