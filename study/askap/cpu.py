@@ -13,8 +13,8 @@ from numba.extending import register_jitable
 
 from study.askap.model import Sizes, Solve, multiply_add
 from study.gpu import blocks_for, to_host
+from study.gpu.bus.transfer import in_threads
 from study.gpu.maths import prefer_wide_vectors
-from study.gpu.transfer import in_threads
 
 VARIANTS = ("threaded", "serial")
 BAND_PIXELS = 1 << 16  # their sums should stay in one core's L2 cache

@@ -7,10 +7,10 @@ from study.askap.kernels.samples import MISPLACED
 from study.askap.model import Sizes, Solve
 from study.askap.plans import degridding, gridding
 from study.gpu.arrays import Array
-from study.gpu.mailbox import Mailboxes
-from study.gpu.parcel import Parcel, is_small, send
+from study.gpu.bus.mailbox import Mailboxes
+from study.gpu.bus.parcel import Parcel, is_small, send
+from study.gpu.bus.transfer import current_queue, finish
 from study.gpu.routes import in_two_steps
-from study.gpu.transfer import current_queue, finish
 
 VARIANTS = ("sorted", "unsorted")
 _mailboxes = Mailboxes()

@@ -10,9 +10,9 @@ from study import checks, gpu
 from study.askap import cpu, cuda
 from study.askap.model import Samples, Sizes
 from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
-from study.gpu.parcel import receive
+from study.gpu.bus.parcel import receive
+from study.gpu.bus.transfer import device_count
 from study.gpu.routes import Route, Routes
-from study.gpu.transfer import device_count
 
 LARGEST = 2**31 - 1  # samples, stamps or pixels
 UNSIGNED = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}

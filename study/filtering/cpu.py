@@ -10,7 +10,9 @@ import numpy as np
 
 from study.filtering.model import Filter, Launch, Shape, around, chain
 from study.filtering.tiles import GATHERED, Sweep, entry
-from study.gpu import blocks_for, packs, transfer
+from study.gpu import blocks_for
+from study.gpu.bus import transfer
+from study.gpu.cpu import packs
 
 VARIANTS = ("folded", "tiled")
 ROUND_REACH = 400

@@ -10,8 +10,9 @@ from study.filtering.kernels import pieces, registers, spectral
 from study.filtering.kernels.pieces import Cuts
 from study.filtering.launches import LEAST_REACH, SLAB
 from study.filtering.model import ROUND_REACH, WRAP, Filter, Launch, Rounds, Shape, around, chain
-from study.gpu import Device, blocks_for, transfer
+from study.gpu import Device, blocks_for
 from study.gpu.arrays import Array
+from study.gpu.bus import transfer
 from study.gpu.device import LIMITS
 from study.gpu.routes import in_two_steps
 from study.gpu.warp import WARP

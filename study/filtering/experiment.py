@@ -14,8 +14,8 @@ from study.filtering import correlate, cuda, peers
 from study.filtering.kernels import spectral
 from study.filtering.model import alternate
 from study.filtering.problems import Problem
-from study.gpu import transfer
 from study.gpu.arrays import Array
+from study.gpu.bus import transfer
 
 SHORT_REACH = 32  # beyond this CuPy's direct sum is far behind its FFT, unless the signal is short
 WIDE_REACH = 400  # beyond this a direct sum is not expected to keep up with an FFT

@@ -11,7 +11,7 @@ from study import gpu
 from study.bench import Case, Run, summary, timing
 from study.bench.checking import check
 from study.filtering.problems import Problem
-from study.gpu import transfer
+from study.gpu.bus import transfer
 from study.gpu.device import describe
 
 STAGES = ("alloc", "load", "filter", "unload", "free")

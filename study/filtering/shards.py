@@ -12,8 +12,8 @@ import numpy as np
 from study import gpu
 from study.filtering import cpu, cuda
 from study.filtering.model import ROUND_REACH, WRAP, Filter
-from study.gpu import transfer
 from study.gpu.arrays import Array
+from study.gpu.bus import transfer
 from study.progress import pieces
 
 Box = tuple[slice, ...]

@@ -16,8 +16,8 @@ from study.filtering import cpu, cuda, shards
 from study.filtering.kernels.registers import MOST_TAPS
 from study.filtering.model import EXPONENTS, MODES, Filter
 from study.filtering.shards import Job
-from study.gpu import transfer
 from study.gpu.arrays import Array
+from study.gpu.bus import transfer
 from study.gpu.device import BACKENDS
 
 SYNONYMS = {"grid-mirror": "reflect", "grid-constant": "constant", "grid-wrap": "wrap"}

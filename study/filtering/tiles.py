@@ -14,7 +14,7 @@ from numba import int64, uint64
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from study.filtering.model import extend
-from study.gpu import packs
+from study.gpu.cpu import packs
 from study.gpu.maths import prefer_wide_vectors
 
 BLOCK_BYTES = 8192  # of a tile, taken through every stage before the next block is begun

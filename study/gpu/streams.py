@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from study.gpu.arrays import Array, is_device_array, xp
+from study.gpu.bus.mapped import mapped
 from study.gpu.jit import SIMULATED
-from study.gpu.mapped import mapped
 
 
 def pinned(values: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.gpu.teamwork import share
+from study.gpu.cpu.threads import share
 from study.nbody import loops, model
 from study.nbody.problem import Problem, explain_fault
 

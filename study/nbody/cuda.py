@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from study import gpu
-from study.gpu import parcel
 from study.gpu.arrays import Array
+from study.gpu.bus import parcel
+from study.gpu.bus.mapped import mapped
+from study.gpu.bus.transfer import current_queue, finish
 from study.gpu.device import LIMITS
-from study.gpu.mapped import mapped
 from study.gpu.routes import Route, in_two_steps
-from study.gpu.transfer import current_queue, finish
 from study.nbody import launches, model
 from study.nbody.kernels.bodies import Form
 from study.nbody.kernels.survey import COLUMNS

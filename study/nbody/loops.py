@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from study.gpu.cpu.threads import claim
 from study.gpu.maths import prefer_wide_vectors
-from study.gpu.teamwork import claim
 from study.nbody import model
 
 TILE = 512  # bodies that stay in the L1 cache together, which also bounds a sum's rounding

@@ -11,9 +11,9 @@ import numpy as np
 from numpy import uint64
 
 from study import gpu
-from study.gpu.guests import UNWRAPPED
+from study.gpu.guests.compiling import UNWRAPPED
+from study.gpu.guests.vectorised import total
 from study.gpu.maths import prefer_wide_vectors
-from study.gpu.vectorised import total
 from study.pso import model
 from study.pso.functions import Separable
 from study.pso.model import BEST, HIGH, PRESENT, PREVIOUS, WORST, State, moved_mark, row_of

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from study import gpu
-from study.gpu import arena, blocks_for
+from study.gpu import blocks_for
 from study.gpu.arrays import Array
-from study.gpu.mailbox import clear
+from study.gpu.bus import arena
+from study.gpu.bus.mailbox import clear
 from study.gpu.prepared import Count, Prepared, Slot
 from study.pso import launches
 from study.pso.kernels import scatter

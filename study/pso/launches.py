@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from study.gpu import Device, blocks_for, teams
+from study.gpu import Device, blocks_for
+from study.gpu.guests import teams
 from study.gpu.warp import WARP
 from study.pso.kernels.chunks import MOST_ROWS, MOST_THREADS, STATIC_SHARED, Plan
 from study.pso.kernels.teamed import Teams

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study import checks, gpu
-from study.gpu import arena, guests, parcel, surroundings
-from study.gpu.guests import CompileError
+from study.gpu.bus import arena, parcel
+from study.gpu.guests import compiling, surroundings
+from study.gpu.guests.compiling import CompileError
 from study.pso.functions import BUILT_IN, Separable
 
 REALS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -150,7 +151,7 @@ class Custom:
     totals = 0  # it is not separable
 
     def __init__(self, func: Any, args: Any):
-        if not inspect.isfunction(function := guests.plain(func)):
+        if not inspect.isfunction(function := compiling.plain(func)):
             raise TypeError(
                 f"func must be a built-in's name or a plain function, not {type(func).__name__}; "
                 "pass its data in args"
@@ -159,14 +160,14 @@ class Custom:
         if not function.__code__.co_argcount:
             raise TypeError("func must take the point as a parameter of its own: func(x, *args)")
         try:
-            self.function, given = guests.positional(function, None, *extra)
+            self.function, given = compiling.positional(function, None, *extra)
         except TypeError as error:
             raise TypeError(f"func cannot be called as func(x, *args): {error}") from None
         self.args = _mapped(_argument, given[1:])
         around = surroundings.around(self.function).items()
         data = {name: value for name, value in around if surroundings.is_data(value)}
         self.names, self.data = tuple(data), _mapped(_argument, tuple(data.values()))
-        self.fingerprint = guests.fingerprint(self.function, self.names)
+        self.fingerprint = compiling.fingerprint(self.function, self.names)
         self.leaves = _leaves(self.args + self.data)
         self.longest = max([1, *(each.size for each in self.leaves if _is_array(each))])
 
@@ -228,9 +229,9 @@ class Custom:
             given = (*args, data) if names else args
 
             def build() -> Form:
-                call = guests.guarded(self.function, backend, names, teamed)
+                call = compiling.guarded(self.function, backend, names, teamed)
                 try:
-                    return Form(call, guests.audition(call, backend, np.zeros(1, dtype), given))
+                    return Form(call, compiling.audition(call, backend, np.zeros(1, dtype), given))
                 except CompileError as error:
                     return Form(None, False, str(error))
 
@@ -242,7 +243,7 @@ class Custom:
         is_python = gpu.SIMULATED and backend == "cuda"  # which would read the first values seen
         if not is_python and (found := form(self.fingerprint, self.names)).call:
             return found
-        return form(guests.fingerprint(self.function), ())
+        return form(compiling.fingerprint(self.function), ())
 
     def is_shared(self, dtype: Any) -> bool:
         """Whether a team of GPU threads would share the work of scoring a point."""

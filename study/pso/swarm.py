@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from study import gpu
-from study.gpu import arena
 from study.gpu.arrays import Array
+from study.gpu.bus import arena
 from study.pso.model import BEST, PRESENT, PREVIOUS, State, pitch_of, row_of
 
 

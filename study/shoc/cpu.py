@@ -11,11 +11,11 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
+from study.gpu.bus.transfer import in_threads
+from study.gpu.cpu.octets import Square, on_octets, transposed
 from study.gpu.division import divisor
 from study.gpu.fft import forward, multiply, roots
 from study.gpu.maths import prefer_wide_vectors
-from study.gpu.octets import Square, on_octets, transposed
-from study.gpu.transfer import in_threads
 from study.shoc import model
 from study.shoc.kernels.fft import POINTS
 from study.shoc.model import NOT_FOUND, Space, advancer, hashes_to, heads_of, may_meet, rewind

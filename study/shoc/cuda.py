@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from study import gpu
-from study.gpu import transfer
 from study.gpu.arrays import Array
+from study.gpu.bus import transfer
+from study.gpu.bus.mailbox import Mailboxes
+from study.gpu.bus.transfer import current_queue, finish
 from study.gpu.division import divisor
 from study.gpu.fft import roots
-from study.gpu.mailbox import Mailboxes
 from study.gpu.prepared import Count, Prepared, Slot
 from study.gpu.routes import in_two_steps
-from study.gpu.transfer import current_queue, finish
 from study.shoc.kernels import fft, md5
 from study.shoc.model import NOT_FOUND, Space, heads_of, message_of
 

@@ -15,8 +15,8 @@ from numba import uint64
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from study.gpu import blocks_for, to_host
+from study.gpu.cpu.threads import add, claim, share
 from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
-from study.gpu.teamwork import add, claim, share
 from study.stencil.model import Coefficients, Tissue, span, start, update
 from study.stencil.state import State
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from study import gpu
-from study.gpu import Device, blocks_for, parcel, transfer
+from study.gpu import Device, blocks_for
 from study.gpu.arrays import Array
-from study.gpu.mailbox import clear
-from study.gpu.mapped import mapped
+from study.gpu.bus import parcel, transfer
+from study.gpu.bus.mailbox import clear
+from study.gpu.bus.mapped import mapped
 from study.gpu.prepared import Count, Prepared, Slot
 from study.gpu.warp import WARP
 from study.progress import PIECE_SECONDS

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from study import checks, gpu
-from study.gpu import parcel, streams
+from study.gpu import streams
 from study.gpu.arrays import Array
+from study.gpu.bus import parcel
 from study.stencil.kernels import cues
 from study.stencil.model import Clock, Tissue
 from study.stencil.state import moved

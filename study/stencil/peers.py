@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from study import gpu
-from study.gpu.mapped import mapped
+from study.gpu.bus.mapped import mapped
 from study.stencil.model import Model
 from study.stencil.problem import Problem
 

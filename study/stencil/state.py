@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from study.gpu import parcel
 from study.gpu.arrays import Array, is_device_array, to_device
+from study.gpu.bus import parcel
 from study.stencil.model import Tissue
 
 Fields = tuple[Array, Array]

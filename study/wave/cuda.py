@@ -10,9 +10,9 @@ import numpy as np
 from study import gpu
 from study.gpu import tensor
 from study.gpu.arrays import Array
-from study.gpu.mapped import Marker, mapped
+from study.gpu.bus.mapped import Marker, mapped
+from study.gpu.bus.transfer import current_queue
 from study.gpu.prepared import Prepared, Slot
-from study.gpu.transfer import current_queue
 from study.wave import nodes, routes, seams
 from study.wave.kernels import blend
 from study.wave.kernels.levels import THREADS, fetch

@@ -10,9 +10,10 @@ import scipy.fft
 from numba import uint64
 
 from study import gpu
-from study.gpu import cufft, teamwork
+from study.gpu import cufft
 from study.gpu.arrays import Array
-from study.gpu.teamwork import claim
+from study.gpu.cpu import threads
+from study.gpu.cpu.threads import claim
 from study.wave import layers
 from study.wave.kernels import flow
 from study.wave.layers import Recipe
@@ -93,7 +94,7 @@ class Cpu:
         return scipy.fft.irfft(scipy.fft.ifft(spectra, axis=-2, **options), plane[1], **options)
 
     def spread(self, spectra: Any, basin: Basin, recipe: Recipe, table: Array, out: Array) -> None:
-        teamwork.share(_spread, self._workers(out.size), spectra, basin, recipe, table, out)
+        threads.share(_spread, self._workers(out.size), spectra, basin, recipe, table, out)
 
     def evaluate(
         self, flat: Array, elevations: Array, recipe: Recipe, table: Array, out: Array, first: int
@@ -103,7 +104,7 @@ class Cpu:
         inputs = flat.reshape(frames, -1, points), elevations.reshape(frames, points)
         workers = self._workers(recipe.layers * elevations.size * out.shape[2])
         to = out.reshape(*out.shape[:3], points), first
-        teamwork.share(_evaluate, workers, *inputs, recipe, table, to)
+        threads.share(_evaluate, workers, *inputs, recipe, table, to)
         return []
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.gpu.transfer import download
+from study.gpu.bus.transfer import download
 from study.wave import layers
 from study.wave.engines import Deliveries, Engine
 from study.wave.expansion import Expansion, expansion_for

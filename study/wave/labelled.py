@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from study import checks, gpu, progress
-from study.gpu.transfer import current_queue
+from study.gpu.bus.transfer import current_queue
 from study.wave import engines, patches, rates, reading
 from study.wave.flow import Method
 from study.wave.layers import FIELDS, SURFACE

@@ -8,7 +8,7 @@ import numpy as np
 
 from study import checks, gpu
 from study.gpu.arrays import Array
-from study.gpu.transfer import download
+from study.gpu.bus.transfer import download
 from study.wave import cpu, cuda, seams
 from study.wave.model import Basin, Levels
 

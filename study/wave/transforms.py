@@ -13,7 +13,7 @@ import numpy as np
 from study import gpu
 from study.gpu import cufft, fft
 from study.gpu.arrays import Array
-from study.gpu.mapped import Marker
+from study.gpu.bus.mapped import Marker
 from study.gpu.prepared import Prepared, Slot
 from study.gpu.warp import WARP
 from study.wave import schedule, tiling

@@ -7,7 +7,7 @@ from study.askap import cuda, experiment, solver
 from study.askap.model import Sizes
 from study.askap.plans import gridding, sorting
 from study.bench.checking import check
-from study.gpu.mailbox import Mailbox, clear
+from study.gpu.bus.mailbox import Mailbox, clear
 
 pytestmark = pytest.mark.kernels
 

@@ -10,7 +10,7 @@ from study import gpu
 from study.bench.checking import check
 from study.filtering import cpu, experiment, model, reference, shards
 from study.filtering.problems import PERIOD, Problem
-from study.gpu import porters, transfer
+from study.gpu.bus import porters, transfer
 
 
 @settings(max_examples=300)

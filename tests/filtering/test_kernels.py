@@ -8,7 +8,7 @@ from study.bench.checking import check
 from study.filtering import cuda, launches, reference, shards
 from study.filtering.model import MODES
 from study.filtering.problems import Problem
-from study.gpu import transfer
+from study.gpu.bus import transfer
 
 pytestmark = pytest.mark.kernels
 SMOOTH, SKEWED = [0.25, 0.5, 0.25], [0.1, 0.2, 0.3, 0.4]

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from study import gpu
-from study.gpu import mailbox, parcel, routes
+from study.gpu import routes
+from study.gpu.bus import mailbox, parcel
 from study.gpu.division import LARGEST_DIVIDEND, divisor, quotient
 
 

@@ -10,7 +10,7 @@ from numba import cuda
 from support import compilations
 
 from study import gpu, pso
-from study.gpu import guests
+from study.gpu.guests import compiling
 from study.pso import quality
 
 pytestmark = pytest.mark.gpu
@@ -83,7 +83,7 @@ def test_new_sizes_constants_and_data_compile_nothing():
 def test_everyday_numpy_gives_what_python_does():
     points = np.random.default_rng(0).uniform(-2, 2, (32, 5))
     for func, args in objectives.ON_THE_GPU:
-        call = guests.guarded(func, "cuda")
+        call = compiling.guarded(func, "cuda")
 
         @cuda.jit
         def evaluate(points, values, args):

@@ -9,7 +9,7 @@ import scipy.special
 from support import compilations
 
 from study import pso
-from study.gpu import guests, vectorised
+from study.gpu.guests import compiling, vectorised
 
 BOX = [(-2.0, 2.0)] * 3
 
@@ -68,8 +68,8 @@ def test_changed_variables_are_seen_and_unchanged_ones_compile_once():
     def func(x):
         return square(offset(x))
 
-    before = guests.fingerprint(func)
-    assert abs(on_cpu(func).x[0]) < 1e-6 and guests.fingerprint(func) == before
+    before = compiling.fingerprint(func)
+    assert abs(on_cpu(func).x[0]) < 1e-6 and compiling.fingerprint(func) == before
     centre[0] = 1
     assert abs(on_cpu(func).x[0] - 1) < 1e-6
 

@@ -5,7 +5,8 @@ from numba import cuda as numba_cuda
 from support import compiled, notebook
 
 from study import pso
-from study.gpu import compiler, guests
+from study.gpu import compiler
+from study.gpu.guests import compiling
 from study.pso import cuda
 from study.pso.experiment import Plain
 from study.pso.functions import BUILT_IN
@@ -33,7 +34,7 @@ def build(variant, objective, dtype, *, everywhere=False, width=0):
 
 
 def alone(func, args=(), **options):
-    call = guests.guarded(func, "cuda", **options)
+    call = compiling.guarded(func, "cuda", **options)
 
     @numba_cuda.jit
     def evaluate(x, args):
@@ -63,7 +64,7 @@ def test_the_fence(dtype):
 
 @pytest.mark.parametrize("variant", ["streaming", "teams"])
 def test_a_python_objective_is_merged_into_the_kernel(variant):
-    call = guests.guarded(objectives.loop, "cuda", teamed=variant == "teams")
+    call = compiling.guarded(objectives.loop, "cuda", teamed=variant == "teams")
     assert "call.uni" not in build(variant, call, np.float32, everywhere=True)
 
 

@@ -10,8 +10,8 @@ from study.askap.model import Sizes
 from study.askap.plans.sorting import FLAGS, Sort, digits, pairs, source_of
 from study.gpu import blocks_for
 from study.gpu.arrays import Array
+from study.gpu.bus.mailbox import Mailbox
 from study.gpu.division import divisor
-from study.gpu.mailbox import Mailbox
 from study.gpu.prepared import Prepared, Slot
 from study.gpu.warp import WARP
 

@@ -15,10 +15,10 @@ from study.askap.plans import sorting
 from study.askap.plans.sorting import FLAGS, WORD, Sort, bytes_of, digits, most_bins, pairs
 from study.gpu import blocks_for
 from study.gpu.arrays import Array
+from study.gpu.bus.mailbox import Mailbox, clear
+from study.gpu.bus.transfer import finish
 from study.gpu.division import divisor
-from study.gpu.mailbox import Mailbox, clear
 from study.gpu.prepared import Prepared, Slot
-from study.gpu.transfer import finish
 from study.gpu.warp import WARP
 
 RESIDENT = {8: 4, 16: 2}  # blocks of tiles on a multiprocessor, by the bytes in a pixel

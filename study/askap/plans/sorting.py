@@ -13,8 +13,8 @@ from study.askap.kernels.samples import RECORD, Source
 from study.askap.model import Sizes
 from study.gpu import blocks_for
 from study.gpu.arrays import Array
+from study.gpu.bus.mailbox import WORDS, Mailbox
 from study.gpu.division import divisor
-from study.gpu.mailbox import WORDS, Mailbox
 from study.gpu.prepared import Prepared, Slot
 from study.gpu.warp import WARP
 

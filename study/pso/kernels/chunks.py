@@ -7,7 +7,7 @@ import numpy as np
 from numba import cuda, int32, uint32
 
 from study import gpu
-from study.gpu.arena import carve
+from study.gpu.bus.arena import carve
 from study.gpu.products import wide_product
 from study.pso.model import State, inlined, move
 from study.pso.philox import draw

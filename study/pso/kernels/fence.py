@@ -6,9 +6,9 @@ import numpy as np
 from numba import cuda
 
 from study import gpu
-from study.gpu import arena, parcel
 from study.gpu.arrays import Array
-from study.gpu.mailbox import clear
+from study.gpu.bus import arena, parcel
+from study.gpu.bus.mailbox import clear
 from study.pso.model import inward, pitch_of
 
 THREADS = 256

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from numba import cuda, int32, uint32
 
 from study import gpu
-from study.gpu import teams
+from study.gpu.guests import teams
 from study.gpu.jit import Kernel
 from study.gpu.memory import prefetch, wide_load, wide_store
 from study.gpu.posts import release

@@ -12,7 +12,7 @@ from study.bench import Case, Trial, Variant
 from study.bench.cases import Role
 from study.gpu import probes
 from study.gpu.arrays import Array
-from study.gpu.mapped import mapped
+from study.gpu.bus.mapped import mapped
 from study.gpu.streams import Streams, pinned
 from study.shoc import opencl, reference
 from study.shoc.benchmarks.common import PERIOD, host_time, kernel_time, nearby, repeated, traffic

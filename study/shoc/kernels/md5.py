@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
+from study.gpu.bus.mailbox import peek
 from study.gpu.division import Divisor, quotient
 from study.gpu.jit import Kernel, kernel
-from study.gpu.mailbox import peek
 from study.gpu.memory import load4
 from study.shoc.model import advancer, hashes_to, may_meet, rewind
 

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from study.gpu.teamwork import add, pool
+from study.gpu.cpu.threads import add, pool
 
 CHUNK_BYTES = 1 << 17
 LEAST_BYTES = 3 << 18  # for each thread

@@ -19,11 +19,12 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from study.gpu import cache, compiler, vectorised
+from study.gpu import cache, compiler
 from study.gpu.device import current_device
+from study.gpu.guests import vectorised
+from study.gpu.guests.surroundings import Paired, Passed, around
 from study.gpu.jit import SIMULATED, inlined, kernel
 from study.gpu.lowering import compiled_as
-from study.gpu.surroundings import Paired, Passed, around
 
 LIBRARIES = ("numpy", "scipy", "numba", "study")  # Numba has its own forms of theirs, or none
 PLACE = re.compile(r'(?:File "|During: .* at )([^"\n]+?)(?:", line | \()(\d+)')  # in Numba's errors
@@ -104,7 +105,7 @@ def _rebuilt(function: Any, backend: str, made: dict[Any, Any], passed: Sequence
     names = _names(function.__code__)
     swaps: list[Any] = vectorised.SWAPS
     if backend == "cuda":
-        from study.gpu.everyday import SWAPS as swaps  # which needs numba-cuda
+        from study.gpu.guests.everyday import SWAPS as swaps  # which needs numba-cuda
 
     def adapt(value: Any, within: tuple[Any, ...] = ()) -> Any:
         if _is_helper(plain(value)):
@@ -145,7 +146,7 @@ def guarded(function: Any, backend: str, passed: Sequence[str] = (), teamed: boo
     def as_taken(x: Any, args: Any) -> list[Any]:
         if not on_device:
             return [x, *args]
-        from study.gpu.vectors import POINT, stored
+        from study.gpu.guests.vectors import POINT, stored
 
         return [stored(x, teamed, POINT), *(stored(each, teamed) for each in args)]
 
@@ -170,7 +171,7 @@ def guarded(function: Any, backend: str, passed: Sequence[str] = (), teamed: boo
         context.add_linking_libs([callee.library])
         given = [values[0], *cgutils.unpack_tuple(builder, values[1], len(kinds[1]))]
         if on_device:
-            from study.gpu.vectors import as_stored
+            from study.gpu.guests.vectors import as_stored
 
             pairs = zip(as_taken(*kinds), given, strict=True)
             given = [as_stored(context, builder, *pair) for pair in pairs]

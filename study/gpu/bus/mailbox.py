@@ -8,10 +8,10 @@ from llvmlite import ir
 from numba import types
 
 from study.gpu.arrays import Array, xp
+from study.gpu.bus.mapped import mapped
+from study.gpu.bus.transfer import finish
 from study.gpu.jit import SIMULATED
 from study.gpu.lowering import assemble, compiled_as
-from study.gpu.mapped import mapped
-from study.gpu.transfer import finish
 
 WORDS = 2
 MOST_KEPT_BYTES = 4 << 20  # of one piece of scratch memory

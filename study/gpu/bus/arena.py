@@ -9,10 +9,10 @@ from numba import types
 from numba.core import cgutils
 
 from study.gpu.arrays import Array
+from study.gpu.bus.mapped import mapped
+from study.gpu.bus.transfer import finish
 from study.gpu.lowering import compiled_as
-from study.gpu.mapped import mapped
 from study.gpu.streams import transfer
-from study.gpu.transfer import finish
 
 ALIGNMENT = 128  # bytes: a line of the GPU's cache
 MOST_PINNED = 4 << 20  # bytes; CuPy's pool keeps what it pins

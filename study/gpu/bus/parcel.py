@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
+from study.gpu.bus.transfer import BUFFER_BYTES, LEAST_PIECE_BYTES, download, upload_all
 from study.gpu.jit import SIMULATED
-from study.gpu.transfer import BUFFER_BYTES, LEAST_PIECE_BYTES, download, upload_all
 
 ALIGNMENT = 256  # bytes
 SMALL_BYTES = 1 << 18  # a copy of less than this takes longer to start than to make

@@ -14,9 +14,9 @@ from numba.cuda.datamodel import models
 from numba.cuda.extending import overload, overload_attribute, overload_method, register_model
 from numba.extending import register_jitable
 
-from study.gpu import loops, surroundings, teams, trig, vectorised  # noqa: F401  (loops installs its rewrite)
+from study.gpu.guests import loops, surroundings, teams, trig, vectorised  # noqa: F401  (loops installs its rewrite)
+from study.gpu.guests.vectors import Vector, counted, lift
 from study.gpu.jit import inlined
-from study.gpu.vectors import Vector, counted, lift
 
 scalar = register_jitable(forceinline=True)
 register_model(surroundings.Paired)(models.PairModel)

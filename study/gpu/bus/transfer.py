@@ -17,10 +17,10 @@ import numba
 import numpy as np
 
 from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
+from study.gpu.bus.mapped import Mapped, mapped
+from study.gpu.bus.porters import Copies
+from study.gpu.cpu.threads import pool
 from study.gpu.jit import SIMULATED
-from study.gpu.mapped import Mapped, mapped
-from study.gpu.porters import Copies
-from study.gpu.teamwork import pool
 
 MOST_LANES = 8  # for each GPU
 PIECE_BYTES = 16 << 20

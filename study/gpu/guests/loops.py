@@ -12,10 +12,10 @@ from numba import types
 from numba.cuda import cgutils
 from numba.cuda.core import analysis, ir, rewrites
 
-from study.gpu import surroundings, teams
+from study.gpu.guests import surroundings, teams
+from study.gpu.guests.vectors import Cursor, Vector, size_of
 from study.gpu.jit import inlined
 from study.gpu.lowering import compiled_as
-from study.gpu.vectors import Cursor, Vector, size_of
 
 SCALARS = (types.Number, types.Boolean)
 SUMS = (operator.add, operator.iadd, operator.sub, operator.isub)

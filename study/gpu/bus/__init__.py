@@ -1,0 +1,1 @@
+"""Moving arrays and small answers between the host and the GPU, each at the least cost."""

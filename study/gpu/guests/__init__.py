@@ -1,0 +1,1 @@
+"""Compiling a user's plain Python function into a CPU loop or a kernel."""
