@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from study.gpu import blocks_for
-from study.gpu.cpu import threads
+from study.gpu.cpu.threads import share
 from study.wave import nodes, seams
 from study.wave.cpu_transforms import SERIAL_PRODUCT, Transform, by_fft, by_products
 from study.wave.model import Basin, Levels
@@ -44,7 +44,7 @@ def _share(job: Callable[[int], None], starts: range, lanes: int) -> None:
             for _ in waiting:  # after an interrupt, leave the others nothing more to take
                 pass
 
-    threads.share(work, lanes)
+    share(work, lanes)
 
 
 def _transform(transform: Transform, z: Any, out: np.ndarray, cost: float, threads: int) -> float:

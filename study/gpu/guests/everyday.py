@@ -14,7 +14,8 @@ from numba.cuda.datamodel import models
 from numba.cuda.extending import overload, overload_attribute, overload_method, register_model
 from numba.extending import register_jitable
 
-from study.gpu.guests import loops, surroundings, teams, trig, vectorised  # noqa: F401  (loops installs its rewrite)
+from study.gpu import trig
+from study.gpu.guests import loops, surroundings, teams, vectorised  # noqa: F401  (loops installs itself)
 from study.gpu.guests.vectors import Vector, counted, lift
 from study.gpu.jit import inlined
 
