@@ -88,7 +88,7 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
             "way in": joined("on", "arrays", "dtype"),
             "ms": 1e3 * table["seconds"],
             "fastest peer": table["peer"].fillna("none"),
-            "its % of a ceiling": 100 * table["peer share"],
+            "its % of a ceiling": (100 * table["peer share"].astype(float)).round(),
             "first call, s": table["cold call"],
             "host MB": table["host memory"] / 1e6,
             "device MB": table["device memory"].where(table["on"] == "GPU") / 1e6,

@@ -43,5 +43,6 @@ def claims(table: pd.DataFrame) -> list[Claim]:
     opening = {"variant": "CPU serial", "case": "log", "n": LOG["n"]}  # timed on the first steps
     a_step = value(table, **opening) / value(table, "steps", **opening)
     serial = a_step * LOG["steps"], value(table, variant="CPU threaded", **LOG)
-    then, verdict = log["seconds"].iloc[0], "wrong field: no reaction term"
+    then = log["seconds"].iloc[0]
+    verdict = "wrong field: no reaction term; today's time is scaled from the opening steps"
     return [Claim("serial", "s", False, then, *serial, math.nan, math.nan, verdict), *found]
