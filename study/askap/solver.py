@@ -10,8 +10,8 @@ from study import checks, gpu
 from study.askap import cpu, cuda
 from study.askap.model import Samples, Sizes
 from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
-from study.gpu.bus.parcel import receive
 from study.gpu.bus.transfer import device_count
+from study.gpu.bus.windows import download
 from study.gpu.routes import Route, Routes
 
 LARGEST = 2**31 - 1  # samples, stamps or pixels
@@ -124,7 +124,7 @@ def _route(like: Sequence[Array], shape: Shape | None, backend: str, variant: An
         if (result := solve(inputs)) is None:
             _require_within(inputs[1:4], last)
         if elsewhere:
-            return receive(result) if on_gpu else gpu.to_device(result)
+            return download(result) if on_gpu else gpu.to_device(result)
         return result
 
     return follow
@@ -132,13 +132,13 @@ def _route(like: Sequence[Array], shape: Shape | None, backend: str, variant: An
 
 def _solve(given: tuple[Any, ...], shape: Shape | None, backend: str, variant: Any) -> Array:
     """Arrays like those of an earlier call need no checks but of their indices."""
-    if route := _routes.find(given, backend, variant, shape):
+    if route := _routes.find(given, options := (backend, variant, shape)):
         return route(given)
     inputs = _checked(given, shape)
-    route = _routes.find(inputs, backend, variant, shape)
+    route = _routes.find(inputs, options)
     if not route:
         route = _route(inputs, shape, gpu.choose_backend(backend), variant)
-        _routes.keep(route, inputs, backend, variant, shape)
+        _routes.keep(route, inputs, options)
     return route(inputs)
 
 

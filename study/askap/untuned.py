@@ -12,7 +12,6 @@ from study import gpu
 from study.askap import experiment, peers
 from study.askap.experiment import Problem
 from study.askap.model import Samples
-from study.bench import Trial, Variant
 from study.bench.draws import Detour, Draw, Job, Kind, Way, between, prime
 from study.gpu.arrays import Array
 
@@ -57,17 +56,6 @@ def _call(pair: tuple[Callable[..., Array], ...], p: Problem, gridding: bool) ->
     return partial(pair[1], p.image, p.samples, p.table)
 
 
-def _from_host(call: Any) -> np.ndarray:
-    """A peer's call, with CuPy's own copies there and back."""
-
-    def moved(arg: Any) -> Any:
-        if isinstance(arg, Samples):
-            return Samples(*map(gpu.xp().asarray, arg))
-        return arg if isinstance(arg, tuple) else gpu.xp().asarray(arg)
-
-    return call.func(*map(moved, call.args)).get()
-
-
 def _in_double_precision(p: Problem, gridding: bool) -> Array:
     """The answer by the CUDA C kernels, which share nothing with the solver's."""
     names = ("values" if gridding else "image", "table")
@@ -80,7 +68,7 @@ def _demand(p: Problem, gridding: bool) -> dict[str, float]:
     """The bytes that random samples are expected to touch, less what the L2 cache could keep."""
     table, image = (each.nbytes * -math.expm1(-p.points / each.size) for each in (p.table, p.image))
     image = p.image.nbytes if gridding else 0 if p.data == "clustered" else image
-    return {"copy": max(0, table + image - gpu.current_device().l2)}
+    return {"copy": max(0, table + image - gpu.current_device().l2), "launch": 1}
 
 
 def _job(function: str, sizes: Drawn, way: Way, seed: int) -> Job:
@@ -94,15 +82,12 @@ def _job(function: str, sizes: Drawn, way: Way, seed: int) -> Job:
         output = (p.image if gridding else p.values).nbytes
         demand |= {"upload": data - output, "download": output}
 
-    def variant(name: str, run: Callable[[], Any], role: Any) -> Variant:
-        return Variant(name, lambda _: Trial(run, demand=demand), role, way.backend)
-
-    calls = {name: _call(pair, p, gridding) for name, pair in PEERS[way.backend].items()}
+    pairs = {name: tuple(map(way.served_by, pair)) for name, pair in PEERS[way.backend].items()}
     theirs = [
-        variant(name, partial(_from_host, call) if copied else call, "peer")
-        for name, call in calls.items()
+        way.variant(name, "peer", _call(pair, p, gridding), demand=demand)
+        for name, pair in pairs.items()
     ]
-    ours = variant("solver", p.call(operation, backend=way.backend), "ours")
+    ours = way.variant("solver", "ours", p.call(operation, backend=way.backend), demand=demand)
     return Job(case, ours, theirs, data)
 
 

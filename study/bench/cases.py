@@ -40,7 +40,8 @@ class Trial:
     output: Action | None = None  # what to check, if not what `run` returns
     reset: Action | None = None  # restores the inputs before each run, untimed
     repeats: int = 1  # how many times `run` does the case's work
-    # Bytes or FMA-pipe instructions really needed, by ceiling: copy, fp32, fp64, upload, download.
+    # What is really needed of each ceiling: bytes of copy, upload and download, FMA-pipe
+    # instructions of fp32 and fp64, and a launch.
     demand: Mapping[str, float] = field(default_factory=dict)
     stages: Mapping[str, Action] = field(default_factory=dict)  # timed apart, e.g. "transfer"
     slice: tuple[float, Action] | None = None  # a fraction of `run`, sampled if that is slow

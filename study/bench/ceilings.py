@@ -9,6 +9,7 @@ from study import gpu
 from study.bench.cases import Case, Trial, Variant
 from study.gpu import probes
 from study.gpu.events import Stopwatch
+from study.gpu.prepared import Prepared
 from study.gpu.streams import pinned, transfer
 
 THREADS, CHAINS = 256, 8
@@ -56,12 +57,21 @@ def _bus(upward: bool) -> tuple[Case, Trial]:
     return case, Trial(watch, lambda: ends[0], clock=watch.seconds)
 
 
+def _launch() -> tuple[Case, Trial]:
+    """From an idle GPU to an idle GPU, which no call that launches anything can beat."""
+    flag = gpu.xp().zeros(1, np.int32)
+    launch = Prepared(probes.touch, 1, 1, flag)
+    case = Case("ceiling", {}, None, lambda: np.ones(1), 0, 1, "launches")
+    return case, Trial(launch, lambda: flag)
+
+
 PROBES = {
     "copy": _copy,
     "fp32": lambda: _fma(np.float32),
     "fp64": lambda: _fma(np.float64),
     "upload": lambda: _bus(upward=True),
     "download": lambda: _bus(upward=False),
+    "launch": _launch,
 }
 
 

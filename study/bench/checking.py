@@ -24,8 +24,8 @@ def _compare(output: Any, answer: Any, norm: str) -> tuple[float, str]:
     worst = int(xp.argmax(difference))  # NaN counts as the largest
     error = difference[worst]
     if norm == "l2":
-        size, whole = (xp.linalg.norm(abs(x).ravel().astype(float)) for x in (difference, answer))
-        error = size / whole
+        size, whole = ((abs(x).astype(float) ** 2).sum() for x in (difference, answer))
+        error = (size / whole) ** 0.5
     index = tuple(int(i) for i in np.unravel_index(worst, answer.shape))
     where = f"at index {index} it has {output[index].item()!r}, not {answer[index].item()!r}"
     return np.inf if xp.isnan(error) else float(error), where

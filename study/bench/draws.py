@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from study import gpu
-from study.bench.cases import Case, Variant
+from study.bench.cases import Action, Case, Role, Trial, Variant
 
 Kind = Literal["tiny", "prime", "skinny", "base", "tenfold"]
 
@@ -27,6 +27,24 @@ class Way(NamedTuple):
     def put(self, values: Any) -> Any:
         """An array where this user holds it. Its type is kept."""
         return gpu.to_device(values) if self.arrays == "CuPy" else gpu.to_host(values)
+
+    def variant(self, name: str, role: Role, run: Action, **trial: Any) -> Variant:
+        """A call that needs no preparing."""
+        return Variant(name, lambda _: Trial(run, **trial), role, self.backend)
+
+    def served_by(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of device arrays as this user has to call it: with CuPy's copies, if any."""
+
+        def sent(given: Any) -> Any:
+            if hasattr(given, "_make"):
+                return given._make(map(sent, given))
+            return gpu.to_device(given) if type(given) is np.ndarray else given
+
+        def from_host(*given: Any) -> Any:
+            result = function(*map(sent, given))
+            return result.get() if gpu.is_device_array(result) else result
+
+        return from_host if self[:2] == ("cuda", "NumPy") else function
 
 
 class Job(NamedTuple):

@@ -19,7 +19,6 @@ from study.bench.cases import Case, Trial, Unavailable, Variant
 from study.bench.checking import CheckError, check
 from study.gpu import cache
 
-SLOW = 0.1  # seconds; a slower run is sampled on its slice, if it offers one
 HEADROOM = 1.1  # reading alone can beat the copy rate, but not by more than this
 
 
@@ -68,9 +67,9 @@ class Measurements:
         if gpu.SIMULATED:
             self._begin(case, variant, "checked", "the simulator is never timed")
             return math.nan
-        fraction, action = trial.slice if trial.slice and first > SLOW else (1.0, trial.run)
-        if first < SLOW or fraction < 1:
-            timing.once(action, trial.reset)
+        fraction, action = trial.slice if trial.slice and first > timing.SLOW else (1.0, trial.run)
+        if variant.backend == "cpu":
+            timing.await_idle_threads()
         seconds = np.array(timing.sample(action, trial.reset, trial.clock, trial.fewest))
         seconds /= fraction * trial.repeats
         median, rows = float(np.median(seconds)), self._begin(case, variant, "ok")
@@ -83,7 +82,6 @@ class Measurements:
         for ceiling, need in trial.demand.items():
             rows += _samples(common | {"unit": ""}, f"{ceiling} demand", [need])
         for stage, action in trial.stages.items():
-            timing.once(action)
             rows += _samples(common, stage, timing.sample(action))
         return median
 

@@ -76,6 +76,19 @@ def select(table: pd.DataFrame, quantity: str = "time", **equal: Any) -> pd.Data
     return table[chosen]
 
 
+def labels(rows: pd.DataFrame) -> list[str]:
+    """Each row's axes as text. An axis reads back as floats where some cases lack it."""
+    axes = sorted(column for column in rows if column not in RESERVED)
+    return [
+        " ".join(
+            f"{axis}={row[axis]:.12g}" if isinstance(row[axis], float) else f"{axis}={row[axis]}"
+            for axis in axes
+            if pd.notna(row[axis])
+        )
+        for row in rows.to_dict("records")
+    ]
+
+
 def value(table: pd.DataFrame, column: str = "median", quantity: str = "time", **equal: Any) -> Any:
     """A column of the chosen row with the smallest median: the fastest. NaN if there is none."""
     rows = select(table, quantity, **equal).dropna(subset="median")

@@ -9,7 +9,8 @@ import numpy as np
 
 from study import catalogue, gpu
 from study.bench import timing
-from study.bench.draws import Draw, Job
+from study.bench.cases import Trial
+from study.bench.draws import Draw
 from study.bench.run import Measurements
 from study.gpu import launching
 
@@ -47,9 +48,8 @@ def _fresh_pool() -> Iterator[Callable[[], int]]:
         pool.free_all_blocks()
 
 
-def costs(job: Job, on_gpu: bool) -> dict[str, tuple[float, str]]:
+def costs(trial: Trial, on_gpu: bool) -> dict[str, tuple[float, str]]:
     """The first call's time, as if no kernel had been compiled yet, and peak memory."""
-    trial = job.ours.prepare(job.case)
     kernels = launching.ledger()
     with _fresh_pool() if on_gpu else contextlib.nullcontext(lambda: 0) as pooled:
         seconds = timing.once(trial.run, trial.reset)[0] + launching.seconds_spared(kernels)
@@ -60,8 +60,7 @@ def costs(job: Job, on_gpu: bool) -> dict[str, tuple[float, str]]:
         host = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    sizes = {"host memory": host, "device memory": device, "data": job.data}
-    return {"cold call": (seconds, "s")} | {name: (size, "B") for name, size in sizes.items()}
+    return {"cold call": (seconds, "s"), "host memory": (host, "B"), "device memory": (device, "B")}
 
 
 class Survey(Measurements):
@@ -84,8 +83,9 @@ class Survey(Measurements):
         """Check and time a draw, and note its other costs."""
         job, where = draw.build(), axes(draw)
         with timing.machine_lock():
-            found = costs(job, self.backend == "cuda")
+            trial = job.ours.prepare(job.case)
+            found = costs(trial, self.backend == "cuda") | {"data": (job.data, "B")}
         case = dataclasses.replace(job.case, name=draw.function, axes=where)
-        self.measure(case, [job.ours, *job.peers])
+        self.measure(case, [dataclasses.replace(job.ours, prepare=lambda _: trial), *job.peers])
         for quantity, (value, unit) in found.items():
             self.note(draw.function, job.ours.name, quantity, value, unit, **where)

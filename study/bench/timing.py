@@ -14,6 +14,9 @@ from study.bench.cases import Action
 
 FEWEST, ENOUGH, MOST = 3, 6, 12  # samples
 BUDGET = 0.15  # seconds of sampling, after which the fewest will do
+WARM_UP = 0.003  # seconds; a brief call needs many runs to fill the caches
+SLOW = 0.1  # seconds; a slower run needs no warming up
+LOOK, MOST_LOOKS = 0.01, 30  # seconds, at whether other threads are busy
 QUIET = 0.01  # a spread below this share of the median ends sampling early
 
 
@@ -36,17 +39,29 @@ def once(action: Action, reset: Action | None = None) -> tuple[float, Any]:
     return time.perf_counter() - started, result
 
 
+def await_idle_threads() -> None:
+    """Let this process's other threads stop. BLAS's spin for a tenth of a second after a check."""
+    for _ in range(MOST_LOOKS):
+        used = time.process_time()
+        time.sleep(LOOK)
+        if time.process_time() - used < LOOK / 5:
+            return
+
+
 def sample(
     action: Action,
     reset: Action | None = None,
     clock: Callable[[], float] | None = None,
     fewest: int = 0,
 ) -> list[float]:
-    """Time a warm action until the samples agree or the budget is spent."""
+    """Warm an action up, then time it until the samples agree or the budget is spent."""
     samples: list[float] = []
-    deadline = time.perf_counter() + BUDGET
+    warm, deadline = (time.perf_counter() + span for span in (WARM_UP, WARM_UP + BUDGET))
     while len(samples) < max(MOST, fewest):
-        seconds = once(action, reset)[0]
+        is_cold, seconds = time.perf_counter() < warm, once(action, reset)[0]
+        if is_cold and seconds < SLOW:
+            deadline += seconds
+            continue
         samples.append(clock() if clock else seconds)
         if len(samples) < fewest:
             continue

@@ -41,18 +41,12 @@ def _through_run(name: str, seed: int) -> records.Record:
         (record,) = records.find(Path(folder, "runs"))
     rows = record.samples.query("case == @case and status == 'ok' and backend in @PLACES")
     rows = rows[rows["role"].isin(["ours", "peer"])].dropna(axis="columns", how="all")
-    axes = rows.drop(columns=list(summary.RESERVED), errors="ignore").to_dict("records")
-    sizes = [", ".join(f"{key} = {_plain(value)}" for key, value in each.items()) for each in axes]
-    draw = {"case": "study run", "kind": "notebook", "size": sizes}
+    draw = {"case": "study run", "kind": "notebook", "size": summary.labels(rows)}
     rows = rows.reindex(columns=records.COLUMNS).assign(**draw, on=rows["backend"].map(PLACES))
     preset = catalogue.UNTUNED + "run"
     facts = {"preset": preset, "overrides": {}, "seed": seed}
     facts["source"] = catalogue.source_hash(name, preset)
     return records.Record(record.provenance | facts, rows.reset_index(drop=True))
-
-
-def _plain(value: object) -> str:
-    return f"{value:,.12g}" if isinstance(value, int | float) else str(value)
 
 
 def bench(

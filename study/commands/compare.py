@@ -55,19 +55,11 @@ def _timings(found: list[Record]) -> pd.DataFrame:
     parts = []
     for record in found:
         rows = summary.select(summary.summarise(record)).dropna(subset="median")
-        axes = sorted(column for column in record.samples if column not in records.COLUMNS)
-        labels = [
-            " ".join(f"{axis}={_plain(row[axis])}" for axis in axes if pd.notna(row[axis]))
-            for row in rows.to_dict("records")
-        ]
-        rows = rows.assign(experiment=record.slot[1], axes=pd.array(labels, dtype=object))
+        rows = rows.assign(
+            experiment=record.slot[1], axes=pd.array(summary.labels(rows), dtype=object)
+        )
         parts.append(rows[[*KEYS, "work", "median", "low", "high"]])
     return pd.concat(parts).drop_duplicates(KEYS, keep="last")
-
-
-def _plain(value: object) -> str:
-    """An axis reads back as floats where some cases lack it, and as integers where none does."""
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def differences(a: list[Record], b: list[Record]) -> pd.DataFrame:

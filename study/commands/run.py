@@ -3,10 +3,11 @@
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from study import catalogue, files, gpu, overview
-from study.bench import parameters, records
+from study.bench import parameters, records, timing
 from study.commands import draw
 from study.commands.executing import RunFailed, execute
 
@@ -30,14 +31,21 @@ def _experiment(name: str, out: Path, preset: str, overrides: Mapping[str, str])
     notebook, started = catalogue.notebooks()[name], time.perf_counter()
     values = {"preset": preset, "out": str(out.resolve()), **parameters.convert(name, overrides)}
     execute(notebook, values).keep(out / "notebooks" / notebook.name, out)
-    draw.draw([name], out / "figures", out)
     print(f"{notebook.stem}: {preset}, {time.perf_counter() - started:.0f} s", file=sys.stderr)
 
 
 def _overview(out: Path) -> None:
     outcome = execute(files.NOTEBOOKS / overview.NOTEBOOK, {"out": str(out.resolve())})
     outcome.keep(out / "notebooks" / overview.NOTEBOOK, out)
-    draw.headline(out / "figures", out)
+
+
+def _draw(name: str, out: Path) -> None:
+    """This runs while the next notebook starts up. The lock keeps that from measuring meanwhile."""
+    with timing.machine_lock():
+        if name == "overview":
+            draw.headline(out / "figures", out)
+        else:
+            draw.draw([name], out / "figures", out)
 
 
 def run(names: Sequence[str], out: Path, preset: str | None, overrides: Mapping[str, str]) -> None:
@@ -55,12 +63,16 @@ def run(names: Sequence[str], out: Path, preset: str | None, overrides: Mapping[
     for name in experiments:
         parameters.resolve(name, preset, overrides)
     require_ready(experiments, out)
-    failures = []
-    for name in experiments + ["overview"] * ("overview" in (names or known)):
-        try:
-            _overview(out) if name == "overview" else _experiment(name, out, preset, overrides)
-        except RunFailed as error:
-            failures.append(str(error))
+    failures, drawings = [], []
+    with ThreadPoolExecutor(1) as artist:
+        for name in experiments + ["overview"] * ("overview" in (names or known)):
+            try:
+                _overview(out) if name == "overview" else _experiment(name, out, preset, overrides)
+                drawings.append(artist.submit(_draw, name, out))
+            except RunFailed as error:
+                failures.append(str(error))
+    for drawing in drawings:
+        drawing.result()
     if failures:
         raise RunFailed("\nstudy: ".join(failures))
     print(f"Records, figures and notebooks are in {out}", file=sys.stderr)

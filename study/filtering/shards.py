@@ -13,7 +13,7 @@ from study import gpu
 from study.filtering import cpu, cuda
 from study.filtering.model import ROUND_REACH, WRAP, Filter
 from study.gpu.arrays import Array
-from study.gpu.bus import transfer
+from study.gpu.bus import transfer, windows
 from study.progress import pieces
 
 Box = tuple[slice, ...]
@@ -123,9 +123,7 @@ def _on_mapped(job: Job, source: Array, target: Array) -> None:
 def via_card(job: Job, x: np.ndarray) -> np.ndarray:
     """Take a host signal to the current GPU and back, in one piece."""
     out = np.empty(x.shape, job.dtype)
-    transfer.through(
-        partial(_on_mapped, job), x, job.filter.dtype, out, threads=transfer.lane_count()
-    )
+    windows.through(partial(_on_mapped, job), x, job.filter.dtype, out)
     return out
 
 
@@ -139,10 +137,10 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
         with transfer.lane(device) as lane:
             with x.device if on_card else contextlib.nullcontext():
                 piece, own = with_halo(x, box, job)
-            if on_card or piece.size * dtype.itemsize > transfer.THROUGH_BYTES:
+            if on_card or piece.size * dtype.itemsize > windows.THROUGH_BYTES:
                 lane.download(filter_shard(lane.upload(piece, dtype), job, "cuda")[own], out[box])
             else:
-                transfer.through(partial(_on_mapped, job), piece, dtype, out[box], own, hands)
+                windows.through(partial(_on_mapped, job), piece, dtype, out[box], own)
 
     size, room = x.size * dtype.itemsize, gpu.current_device().memory // 4
     if on_card:
@@ -158,5 +156,5 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
             with transfer.on_device(device):
                 gpu.require_memory(each, "cuda")
     threads = len(set(devices)) * max(1, min(lanes, room // each))
-    turns, hands = list(zip(boxes, itertools.cycle(devices))), lanes // len(boxes)
+    turns = list(zip(boxes, itertools.cycle(devices)))
     drain(transfer.in_threads(work, turns, threads), len(turns), progress)

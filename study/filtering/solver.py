@@ -17,7 +17,7 @@ from study.filtering.kernels.registers import MOST_TAPS
 from study.filtering.model import EXPONENTS, MODES, Filter
 from study.filtering.shards import Job
 from study.gpu.arrays import Array
-from study.gpu.bus import transfer
+from study.gpu.bus import transfer, windows
 from study.gpu.device import BACKENDS
 
 SYNONYMS = {"grid-mirror": "reflect", "grid-constant": "constant", "grid-wrap": "wrap"}
@@ -132,7 +132,7 @@ def _in_one_piece(
         return partial(shards.filter_shard, job=job, backend="cpu", threaded=True)
     if on_card:
         return partial(cuda.apply, f, job.axis, job.variant) if ready else partial(_on_card, job)
-    return partial(shards.via_card, job) if nbytes <= transfer.THROUGH_BYTES else None
+    return partial(shards.via_card, job) if nbytes <= windows.THROUGH_BYTES else None
 
 
 def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
@@ -163,7 +163,7 @@ def _in_shards(fill: Callable[..., None], x: Array, out: Array, job: Job, *args:
         if not (x.size and job.filter.passes):
             out[...] = x
         elif on_card and fill is not shards.on_gpus:
-            out[...] = transfer.upload(_in_shards(fill, transfer.download(x), None, job, *args))
+            out[...] = windows.upload(_in_shards(fill, windows.download(x), None, job, *args))
         else:
             fill(x, out, job, *args)
     return out

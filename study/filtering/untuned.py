@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from study.bench import Trial, Variant
 from study.bench.draws import Detour, Draw, Job, Kind, Way, between, prime
 from study.filtering import correlate, experiment
 from study.filtering.model import MODES
@@ -56,7 +55,7 @@ def _peers(p: Problem, backend: str) -> list[str]:
 def _job(p: Problem, way: Way, options: dict[str, Any]) -> Job:
     x = p.on_card if way.arrays == "CuPy" else p.on_host
     call = partial(correlate, x, p.weights, **options, backend=way.backend)
-    ours = Variant("correlate", lambda _: Trial(call), "ours", way.backend)
+    ours = way.variant("correlate", "ours", call)
     peers = [experiment.peer(name, x) for name in _peers(p, way.backend)]
     return Job(p.case("correlate"), ours, peers, 2 * x.nbytes)
 

@@ -24,6 +24,12 @@ def copy(source: Any, target: Any) -> None:
 
 
 @cuda.jit
+def touch(flag: Any) -> None:
+    """As little as a kernel can be seen to do."""
+    flag[0] = 1
+
+
+@cuda.jit
 def triad(a: Any, b: Any, c: Any, s: Any) -> None:
     """c = a + s·b on float32 values, 16 bytes a thread. The length is a multiple of four."""
     i = 4 * cuda.grid(1)

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,7 +15,6 @@ from study.gpu.jit import SIMULATED
 
 Route = Callable[[Any], Array]
 MOST_ROUTES = 64
-_traits = attrgetter("__class__", "shape", "strides", "dtype")
 
 
 class Routes:
@@ -30,26 +28,30 @@ class Routes:
         self._lock = threading.Lock()
         self._card: Callable[[], int] = int  # 0, until a call has used the GPU
 
-    def find(self, arrays: Sequence[Any], *options: Any) -> Route | None:
+    def find(self, arrays: Sequence[Any], options: tuple[Any, ...]) -> Route | None:
+        """The first option is the back end."""
         try:
             return self._known.get(self._key(arrays, options))
         except (AttributeError, TypeError):  # not arrays, or options that the checks will refuse
             return None
 
-    def keep(self, route: Route, arrays: Sequence[Array], backend: str, *options: Any) -> None:
+    def keep(self, route: Route, arrays: Sequence[Array], options: tuple[Any, ...]) -> None:
         """The same arguments then find this route. The oldest is forgotten."""
         with self._lock:
-            if backend != "cpu" and available() and not SIMULATED:
+            if options[0] != "cpu" and available() and not SIMULATED:
                 self._card = xp().cuda.runtime.getDevice
             if len(self._known) == MOST_ROUTES:
                 del self._known[next(iter(self._known))]
-            self._known[self._key(arrays, (backend, *options))] = route
+            self._known[self._key(arrays, options)] = route
 
     def clear(self) -> None:
         self._known.clear()
 
     def _key(self, arrays: Sequence[Any], options: tuple[Any, ...]) -> Any:
-        return options, options[0] == "cpu" or self._card(), *LIMITS.items(), *map(_traits, arrays)
+        key = [options, options[0] == "cpu" or self._card(), tuple(LIMITS.items()) if LIMITS else 0]
+        for each in arrays:
+            key += type(each), each.shape, each.strides, each.dtype
+        return tuple(key)
 
 
 def in_two_steps(shape: tuple[int, ...], dtype: Any) -> tuple[Callable[[], Any], Route]:

@@ -5,6 +5,7 @@ The arithmetic has the positions' type: on a CPU, float64 is cheaper than two fl
 
 import math
 import threading
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from study import gpu
 from study.gpu.arrays import Array
 from study.gpu.cpu.threads import share
+from study.gpu.routes import Route
 from study.nbody import loops, model
 from study.nbody.problem import Problem, explain_fault
 
@@ -27,12 +29,6 @@ _kept = threading.local()
 
 def namespace() -> ModuleType:
     return np
-
-
-def _host(array: Array, dtype: Any = None) -> np.ndarray:
-    if type(array) is np.ndarray:
-        return np.ascontiguousarray(array, dtype)
-    return gpu.to_host(array, dtype)
 
 
 def _threads(n: int) -> int:
@@ -56,7 +52,7 @@ class Gravity:
     """The forces and the energy of one system."""
 
     def __init__(self, p: Problem, x: np.ndarray):
-        masses = NO_MASSES if p.masses is None else _host(p.masses, np.float64)
+        masses = NO_MASSES if p.masses is None else gpu.to_host(p.masses, np.float64)
         self.bodies, self.law = loops.take(x, masses, p.common, p.softening, p.G)
         if math.isnan(self.law.gain):
             explain_fault(p)
@@ -76,43 +72,61 @@ class Gravity:
         return sum(parts.tolist())
 
 
-def accelerations(p: Problem) -> Array:
-    x = _host(p.positions)
-    out = np.empty(x.shape, p.real)
-    if len(x) > ALONE:
-        finite = Gravity(p, x).pull(out)
-    else:
-        masses = NO_MASSES if p.masses is None else _host(p.masses, np.float64)
-        finite = loops.pull_alone(x, masses, p.common, p.softening, p.G, out)
-    if not finite:
-        explain_fault(p)
-    return out if x is p.positions else gpu.like(out, p.positions)
+def _on_host(p: Problem, like: Sequence[Array], solve: Route) -> Route:
+    """``solve`` takes contiguous host arrays, and the route any that are ``like`` these."""
+    dtypes = [np.float64 if each is p.masses else each.dtype for each in like]
+    if all(each is gpu.to_host(each, dtype) for each, dtype in zip(like, dtypes, strict=True)):
+        return solve
+    return lambda arrays: solve(tuple(map(gpu.to_host, arrays, dtypes)))
 
 
-def energy(p: Problem, velocities: Array) -> float:
-    x, v = _host(p.positions), _host(velocities)
-    if len(x) > ALONE:
-        total = Gravity(p, x).energy(v)
-    else:
-        masses = NO_MASSES if p.masses is None else _host(p.masses, np.float64)
-        total = loops.energy_alone(x, masses, p.common, p.softening, p.G, v)
-    if not math.isfinite(total):
-        explain_fault(p, velocities)
-    return total
+def accelerations(p: Problem, variant: str | None) -> Route:
+    """Gives them for any arrays that are like the problem's."""
+    problem_of, shape, real, weighted = p.pattern(), p.positions.shape, p.real, p.masses is not None
+    common, softening, G = p.common, p.softening, p.G
+
+    def solve(arrays: Sequence[np.ndarray]) -> np.ndarray:
+        x, masses, out = arrays[0], arrays[1] if weighted else NO_MASSES, np.empty(shape, real)
+        if shape[0] > ALONE:
+            finite = Gravity(problem_of(arrays), x).pull(out)
+        else:
+            finite = loops.pull_alone(x, masses, common, softening, G, out)
+        return out if finite else explain_fault(problem_of(arrays))
+
+    route = _on_host(p, p.arrays, solve)
+    return (
+        (lambda arrays: gpu.to_device(route(arrays))) if gpu.is_device_array(p.positions) else route
+    )
+
+
+def energy(p: Problem, velocities: Array) -> Route:
+    """Gives it for any arrays that are like the problem's, followed by velocities like these."""
+    problem_of, weighted, is_large = p.pattern(), p.masses is not None, len(velocities) > ALONE
+    common, softening, G = p.common, p.softening, p.G
+
+    def solve(arrays: Sequence[np.ndarray]) -> float:
+        x, masses, v = arrays[0], arrays[1] if weighted else NO_MASSES, arrays[-1]
+        if is_large:
+            total = Gravity(problem_of(arrays), x).energy(v)
+        else:
+            total = loops.energy_alone(x, masses, common, softening, G, v)
+        return total if math.isfinite(total) else explain_fault(problem_of(arrays), v)
+
+    return _on_host(p, (*p.arrays, velocities), solve)
 
 
 class Leapfrog:
     """A run's state, and its steps."""
 
     def __init__(self, p: Problem, velocities: Array, dt: float, variant: str | None):
-        given = _host(p.positions)
+        given = gpu.to_host(p.positions)
         n, stored, state = len(given), given.dtype.type, np.empty((3, *given.shape), given.dtype)
         ranges = zip(given.min(axis=0).tolist(), given.max(axis=0).tolist(), strict=True)
         origin = tuple(stored(model.exact_origin(low, high, stored)) for low, high in ranges)
         self.state, self.motion = state.reshape(-1), (stored(dt / 2), origin)
         self.x, self.v, self.a = state
         with np.errstate(over="ignore"):  # `faulty` notices
-            self.x[...], self.v[...] = given - origin, _host(velocities)
+            self.x[...], self.v[...] = given - origin, gpu.to_host(velocities)
         self.gravity = Gravity(p, self.x)
         self.gravity.pull(self.a)
         self.audits: list[float] = []

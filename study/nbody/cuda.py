@@ -1,6 +1,5 @@
 """The GPU back end: chooses a system's units, and gives its forces, energy and steps."""
 
-import dataclasses
 import math
 import threading
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from study.gpu.arrays import Array
 from study.gpu.bus import parcel
 from study.gpu.bus.mapped import mapped
 from study.gpu.bus.transfer import current_queue, finish
+from study.gpu.bus.windows import download
 from study.gpu.device import LIMITS
 from study.gpu.routes import Route, in_two_steps
 from study.nbody import launches, model
@@ -136,8 +136,7 @@ def _route(
     The route takes arrays ``like`` these: the problem's, and then any velocities.
     """
     (card, desk), count = _place(), len(p.arrays)
-    as_given = _as_given(card, p, variant)
-    blank = dataclasses.replace(p, positions=None, masses=None)  # a route keeps no arrays alive
+    as_given, problem_of = _as_given(card, p, variant), p.pattern()
     ready = as_given and all(gpu.is_device_array(a) and a.flags.c_contiguous for a in like)
 
     def run(arrays: Sequence[Array]) -> Any:
@@ -148,7 +147,7 @@ def _route(
         x, masses, v, desk.fault.host[0] = arrays[0], arrays[count - 1], arrays[-1], 0
         if as_given and (found := attempt(as_given, x, masses, v)) is not None:
             return found
-        p = dataclasses.replace(blank, positions=x, masses=masses if count > 1 else None)
+        p = problem_of(arrays)
         plan, weights, _ = _surveyed(p, x, masses, variant)
         if (found := attempt(plan, x, weights, v)) is None:
             explain_fault(p, *arrays[count:])
@@ -164,7 +163,7 @@ def accelerations(p: Problem, variant: str | None) -> Route:
 
     def attempt(plan: Launches, x: Array, weights: Array, _: Array) -> Array | None:
         desk.pull(plan, x, weights, memory := reserve())
-        out = parcel.receive(wrap(memory)) if on_host else wrap(memory)
+        out = download(wrap(memory)) if on_host else wrap(memory)
         return None if desk.faulty() else out
 
     def straight_home(plan: Launches, x: Array, weights: Array, _: Array) -> Array | None:

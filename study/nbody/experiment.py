@@ -9,7 +9,7 @@ import numpy as np
 
 from study import bench, checks, gpu, nbody
 from study.bench import Case, Trial, Variant
-from study.nbody import cuda, model, peers, reference, systems
+from study.nbody import c_peers, cuda, model, peers, reference, systems
 
 SOFTENING = 1e-9**0.5  # the log's
 TOLERANCE = {"float32": 1e-5, "float64": 1e-12}  # of the relative L2 error over all bodies
@@ -96,7 +96,7 @@ def answer(p: Cloud) -> np.ndarray:
     by_numpy = partial(reference.accelerations, x, 1.0 if masses is None else masses, p.softening)
     if p.n <= REFERENCE_BODIES or not gpu.available():
         return by_numpy()
-    whole, some = gpu.to_host(peers.cuda_c(x, masses, p.softening)()), [0, p.n // 3, p.n - 1]
+    whole, some = gpu.to_host(c_peers.cuda_c(x, masses, p.softening)()), [0, p.n // 3, p.n - 1]
     np.testing.assert_allclose(whole[some], by_numpy(bodies=some), atol=1e-11 * abs(whole).max())
     return whole
 
@@ -141,7 +141,7 @@ def solver(backend: str, variant: str | None = None) -> Variant:
 
 def _cuda_c(case: Case) -> Trial:
     p = case.problem
-    return Trial(peers.cuda_c(p.state[0], p.masses, SOFTENING), demand=p.demand(paired=False))
+    return Trial(c_peers.cuda_c(p.state[0], p.masses, SOFTENING), demand=p.demand(paired=False))
 
 
 def jitted(form: Callable[..., Any], backend: str, dtype: str) -> Any:

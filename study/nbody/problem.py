@@ -1,7 +1,7 @@
 """A system of bodies as the back ends take it: checked, and explained if it fails."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import isfinite
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,6 +25,11 @@ class Problem:
     def arrays(self) -> tuple[Array, ...]:
         return (self.positions,) if self.masses is None else (self.positions, self.masses)
 
+    def pattern(self) -> Callable[[Sequence[Array]], "Problem"]:
+        """Makes the same problem of other ``arrays``. It keeps none of these alive."""
+        weighted, rest = self.masses is not None, (self.common, self.softening, self.G, self.real)
+        return lambda arrays: Problem(arrays[0], arrays[1] if weighted else None, *rest)
+
 
 def _floats(name: str, value: Any) -> Array:
     """Half precision becomes float32, and integers float64."""
@@ -43,30 +48,22 @@ def _vectors(name: str, value: Any) -> Array:
 
 
 def pose(x: Any, masses: Any, softening: Any, G: Any, dtype: Any) -> Problem:
-    """Check shapes, types and scalars. A back end checks the arrays' values as it reads them.
-
-    Arguments that are plainly right skip the full checks, which take as long as a few bodies do.
-    """
-    if not (type(x) is np.ndarray and x.dtype in FLOATS and x.ndim == 2 and x.shape[1] == 3):
-        x = _vectors("positions", x)
+    """Check shapes, types and scalars. A back end checks the arrays' values as it reads them."""
+    x = _vectors("positions", x)
     common, real = 1.0, FLOATS[x.dtype if dtype is None else checks.float_dtype(dtype)]
     if dtype is not None and real is np.float64:
         x = x.astype(real, copy=False)
     if masses is not None:
-        if not (type(masses) is np.ndarray and masses.dtype in FLOATS):
-            masses = _floats("masses", masses)
+        masses = _floats("masses", masses)
         if masses.ndim == 0:
             masses, common = None, checks.real("masses", float(masses), least=0)
         elif masses.ndim > 1 or len(masses) != len(x):
             raise ValueError(f"masses must have shape ({len(x)},), not {masses.shape}")
-    if not (type(softening) is type(G) is float and softening >= 0 and isfinite(softening + G)):
-        softening, G = checks.real("softening", softening, least=0), checks.real("G", G)
+    softening, G = checks.real("softening", softening, least=0), checks.real("G", G)
     return Problem(x, masses, common, softening, G, real)
 
 
 def velocities_for(p: Problem, v: Any) -> Array:
-    if type(v) is np.ndarray and v.dtype in FLOATS and v.shape == p.positions.shape:
-        return v
     v = _vectors("velocities", v)
     if v.shape != p.positions.shape:
         raise ValueError(f"velocities must have shape {p.positions.shape}, not {v.shape}")

@@ -53,21 +53,18 @@ def accelerations(
             float64 positions still keep their digits until they have been subtracted.
         variant: "pairs", "blocked" or "split" on a GPU; "pairs" on the CPU.
     """
-    if backend != "cpu":  # on a GPU, checks and planning would take longer than a small job
-        single = masses is None or type(masses) is float
-        arrays = (positions,) if single else (positions, masses)
-        options = backend, masses if single else (), softening, G, dtype, variant
-        if route := _forces.find(arrays, *options):
-            return route(arrays)
+    single = masses is None or type(masses) is float
+    arrays = (positions,) if single else (positions, masses)
+    options = backend, masses if single else (), softening, G, dtype, variant
+    if route := _forces.find(arrays, options):  # checks would take longer than a small job
+        return route(arrays)
     p = pose(positions, masses, softening, G, dtype)
     engine = _engine(backend, variant)
     if not len(p.positions):
         return gpu.namespace(p.positions).zeros((0, 3), p.real)
-    if engine is cpu:
-        return cpu.accelerations(p)
-    route = cuda.accelerations(p, variant)
+    route = engine.accelerations(p, variant)
     if p.positions is positions and (single or p.masses is masses):
-        _forces.keep(route, arrays, *options)
+        _forces.keep(route, arrays, options)
     return route(p.arrays)
 
 
@@ -82,19 +79,18 @@ def energy(
     backend: str = "auto",
 ) -> float:
     """Kinetic plus potential energy. The arguments are those of ``accelerations``."""
-    if backend != "cpu":
-        single = masses is None or type(masses) is float
-        arrays = (positions, velocities) if single else (positions, masses, velocities)
-        options = backend, masses if single else (), softening, G, dtype
-        if route := _energies.find(arrays, *options):
-            return route(arrays)
+    single = masses is None or type(masses) is float
+    arrays = (positions, velocities) if single else (positions, masses, velocities)
+    options = backend, masses if single else (), softening, G, dtype
+    if route := _energies.find(arrays, options):
+        return route(arrays)
     p = pose(positions, masses, softening, G, dtype)
     v, engine = velocities_for(p, velocities), _engine(backend, None)
-    if engine is cpu or not len(v):
-        return cpu.energy(p, v) if len(v) else 0.0
-    route = cuda.energy(p, v)
+    if not len(v):
+        return 0.0
+    route = engine.energy(p, v)
     if p.positions is positions and v is velocities and (single or p.masses is masses):
-        _energies.keep(route, arrays, *options)
+        _energies.keep(route, arrays, options)
     return route((*p.arrays, v))
 
 
@@ -136,7 +132,7 @@ def simulate(
     def refuse_faults(now: int) -> None:
         if run.faulty():
             # This raises if the bodies were at fault from the start.
-            cpu.accelerations(p) if engine is cpu else cuda.accelerations(p, variant)(p.arrays)
+            engine.accelerations(p, variant)(p.arrays)
             checks.finite("velocities", given)
             raise ValueError(
                 f"bodies collided, or left the range of {home.dtype}, by step {now}: "
@@ -172,8 +168,6 @@ def simulate(
 
 
 def _engine(backend: str, variant: str | None) -> Any:
-    if backend == "cpu" and variant is None:
-        return cpu
     backend = gpu.choose_backend(backend)
     engine = cuda if backend == "cuda" else cpu
     if variant is not None:

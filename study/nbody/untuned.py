@@ -14,6 +14,7 @@ from study import gpu, nbody
 from study.bench import Case, Trial, Variant
 from study.bench.draws import Detour, Draw, Job, Kind, Way, between, prime
 from study.nbody import experiment, peers, reference
+from study.nbody.c_peers import CudaC
 from study.nbody.experiment import SOFTENING, TOLERANCE, Cloud
 from study.nbody.peers import Schedule
 
@@ -33,15 +34,8 @@ def _variant(name: str, way: Way, given: Any, make: Callable[[], Any], **trial: 
     return Variant(name, prepare, "ours" if name == "study" else "peer", way.backend)
 
 
-def _from_host(function: Any, way: Way, back: Callable[[Any], Any] = gpu.to_host) -> Any:
-    """A function of device arrays, as a user with this way in has to call it."""
-    if way.arrays == "CuPy":
-        return function
-    return lambda *given: back(function(*[g if g is None else gpu.to_device(g) for g in given]))
-
-
-def _cuda_c(p: Cloud, dtype: Any = None) -> peers.CudaC:
-    return peers.CudaC(p.n, np.dtype(dtype or p.dtype).type, p.weighted, p.softening)
+def _cuda_c(p: Cloud, dtype: Any = None) -> CudaC:
+    return CudaC(p.n, np.dtype(dtype or p.dtype).type, p.weighted, p.softening)
 
 
 def _jax(name: str, p: Cloud, way: Way, given: Any, form: Any) -> Variant:
@@ -86,7 +80,7 @@ def _accelerations(p: Cloud, way: Way) -> Job:
     if way.backend == "cpu":
         others = _cpu_peers(p, way, given, _jax_forces(p), peers.Rebound.accelerations)
     else:
-        make, demand = lambda: _from_host(_cuda_c(p).accelerations, way), p.demand(paired=False)
+        make, demand = lambda: way.served_by(_cuda_c(p).accelerations), p.demand(paired=False)
         others = [_variant("CUDA C", way, given, make, demand=demand)]
     return _job(p, way, given, case, partial(nbody.accelerations, **options), others)
 
@@ -109,7 +103,7 @@ def _energy(p: Cloud, way: Way) -> Job:
         others = _cpu_peers(p, way, given, forms, peers.Rebound.energy)
     else:
         each = 8 if p.dtype == "float32" else 12  # instructions for a pair
-        make, demand = lambda: _from_host(_cuda_c(p).energy, way, float), each * p.n**2 / 2
+        make, demand = lambda: way.served_by(_cuda_c(p).energy), each * p.n**2 / 2
         others = [_variant("CUDA C", way, given, make, demand={p.ceiling: demand})]
     case = Case("energy", {}, p, answer, TOLERANCE[p.dtype], p.n**2, "interactions", "l2")
     ours = partial(nbody.energy, softening=p.softening, backend=way.backend)

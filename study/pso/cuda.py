@@ -10,6 +10,7 @@ from study.gpu import blocks_for
 from study.gpu.arrays import Array
 from study.gpu.bus import arena
 from study.gpu.bus.mailbox import clear
+from study.gpu.bus.windows import download
 from study.gpu.prepared import Count, Prepared, Slot
 from study.pso import launches
 from study.pso.kernels import scatter
@@ -94,13 +95,13 @@ class Engine:
         (swarms, _, size), self.report = self.swarm.shape, self.queue(begin, count)
         split, stop = swarms * count, swarms * (count + size)
         self.span = slice(split, stop)
-        self.fetched = arena.fetch(self.report[: stop if swarms * size <= FEW else split])
+        self.fetched = download(self.report[: stop if swarms * size <= FEW else split])
         return self.fetched[:split].reshape(swarms, count)
 
     def points(self) -> np.ndarray:
         """Each swarm's best point, in a new array."""
         near = self.fetched[self.span]
-        flat = near.copy() if len(near) else arena.fetch(self.report[self.span])
+        flat = near.copy() if len(near) else download(self.report[self.span])
         return flat.reshape(-1, self.swarm.shape[2])
 
     def points_on_device(self) -> Array:

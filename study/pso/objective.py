@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study import checks, gpu
-from study.gpu.bus import arena, parcel
+from study.gpu.bus import parcel
+from study.gpu.bus.windows import download
 from study.gpu.guests import compiling, surroundings
 from study.gpu.guests.compiling import CompileError
 from study.pso.functions import BUILT_IN, Separable
@@ -80,7 +81,7 @@ def _argument(value: Any) -> Any:
 
 
 def _on_host(value: Any) -> Any:
-    return arena.fetch(value, briefly=True) if gpu.is_device_array(value) else value
+    return download(value) if gpu.is_device_array(value) else value
 
 
 def _on_device(args: tuple[Any, ...]) -> Any:

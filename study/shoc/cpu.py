@@ -1,19 +1,20 @@
 """The solvers on the CPU, in loops that the compiler spreads over the lanes of the vector unit."""
 
 from collections.abc import Callable
-from contextlib import closing
 from functools import cache, lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
 import numba
 import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from study import gpu
 from study.gpu.arrays import Array
 from study.gpu.bus.transfer import in_threads
 from study.gpu.cpu.octets import Square, on_octets, transposed
-from study.gpu.division import divisor
+from study.gpu.cpu.threads import claim, read, replace, share
+from study.gpu.division import Divisor, divisor
 from study.gpu.fft import forward, multiply, roots
 from study.gpu.maths import prefer_wide_vectors
 from study.shoc import model
@@ -21,7 +22,7 @@ from study.shoc.kernels.fft import POINTS
 from study.shoc.model import NOT_FOUND, Space, advancer, hashes_to, heads_of, may_meet, rewind
 
 ROWS_WORTH_A_THREAD = 256
-KEYS_A_RUN, RUNS_A_THREAD = 1 << 17, 16  # the fewest, and the most
+KEYS_A_RUN, KEYS_A_THREAD = 1 << 14, 1 << 17
 KEYS_AT_ONCE = 1024  # between looks for a match
 
 
@@ -76,8 +77,8 @@ def _by_radix8(twiddles: np.ndarray, x: np.ndarray) -> np.ndarray:
         radix8(*arrays, 0, rows)
     else:
         parts = min(numba.get_num_threads(), rows // ROWS_WORTH_A_THREAD)
-        shares = list(pairwise(rows * part // parts for part in range(parts + 1)))
-        list(in_threads(lambda share: radix8(*arrays, *share), shares, parts))
+        spans = list(pairwise(rows * part // parts for part in range(parts + 1)))
+        list(in_threads(lambda span: radix8(*arrays, *span), spans, parts))
     return result
 
 
@@ -96,16 +97,17 @@ def transformer(like: Array, dtype: Any, variant: str | None) -> Callable[[Array
 
 
 @cache
-def _scanner(early: bool, words: int) -> Callable[..., int]:
+def _scanner(early: bool, words: int) -> tuple[Callable[..., int], Callable[..., None]]:
     """A loop that only notes the first key to pass is vectorised. Few need a second look."""
-    advance, passes = advancer(words), may_meet if early else hashes_to
+    advance, passes, length = advancer(words), may_meet if early else hashes_to, words + 1
 
     @numba.njit(nogil=True)
-    def scan(goal: Any, heads: Any, message: Any, base: Any, start: int, stop: int) -> int:
+    def scan(wanted: Any, heads: Any, origin: Any, start: int, stop: int) -> int:
+        """Groups and the result are counted from the ``origin``."""
         prefer_wide_vectors()
+        goal, base = to_fixed_tuple(wanted, 4), Divisor(origin[-3], origin[-2], origin[-1])
         for group in range(start, stop):
-            if group > start:
-                message = advance(message, heads.size, base)
+            message = advance(to_fixed_tuple(origin, length), group * heads.size, base)
             target, done = rewind(goal, message) if early else goal, 0
             while done < heads.size:
                 some = heads[done : done + KEYS_AT_ONCE]
@@ -118,33 +120,40 @@ def _scanner(early: bool, words: int) -> Callable[..., int]:
                 done += min(int(first) + 1, some.size)
         return NOT_FOUND
 
-    return scan
+    @numba.njit(nogil=True)
+    def race(counter: Any, found: Any, wanted: Any, heads: Any, origin: Any, groups: int) -> None:
+        """Threads take short runs in order, and begin none after a match."""
+        run = KEYS_A_RUN // heads.size + 1
+        start = run * claim(counter)
+        while start < groups and start * heads.size < read(found, 0):
+            index = scan(wanted, heads, origin, start, min(start + run, groups))
+            best = read(found, 0)
+            while index < best and not replace(found, 0, best, index):
+                best = read(found, 0)
+            start = run * claim(counter)
+
+    return scan, race
 
 
 @lru_cache(64)
-def _start(space: Space, group: int) -> tuple[Any, ...]:
+def _plan(variant: str, space: Space, group: int) -> tuple[Any, ...]:
+    """The loops, the heads, and an origin: the group's message, and the base of its digits."""
     heads = heads_of(space)
-    return heads, model.message_of(group * heads.size, space), divisor(space.values_per_byte)
+    origin = *model.message_of(group * heads.size, space), *divisor(space.values_per_byte)
+    return *_scanner(variant == "early", space.words), heads, np.array(origin, np.uint32)
 
 
 def search(variant: str, goal: Any, space: Space, groups: range) -> int:
-    """The index of the first match in some groups of keys, or NOT_FOUND.
-
-    Threads take short runs in order, and those after a match are never begun.
-    """
-    scan, least = _scanner(variant == "early", space.words), KEYS_A_RUN // heads_of(space).size
-    if len(groups) <= 2 * least:
-        return scan(goal, *_start(space, groups.start), groups.start, groups.stop)
-    threads = numba.get_num_threads()
-    step = max(least, len(groups) // (RUNS_A_THREAD * threads))
-
-    def take(start: int) -> int:
-        return scan(goal, *_start(space, start), start, min(start + step, groups.stop))
-
-    with closing(in_threads(take, groups[::step], threads)) as indices:
-        return next((index for index in indices if index != NOT_FOUND), NOT_FOUND)
+    """The index of the first match in some groups of keys, or NOT_FOUND."""
+    scan, race, heads, origin = _plan(variant, space, groups.start)
+    if (threads := len(groups) * heads.size // KEYS_A_THREAD) < 2:
+        index = scan(goal, heads, origin, 0, len(groups))
+    else:
+        share(race, threads, found := np.full(1, NOT_FOUND), goal, heads, origin, len(groups))
+        index = found.item()
+    return index if index == NOT_FOUND else groups.start * heads.size + index
 
 
 def keys_at_first() -> int:
     """How many keys take about as long as waking threads."""
-    return KEYS_A_RUN
+    return KEYS_A_THREAD

@@ -8,7 +8,7 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.gpu.bus import transfer
+from study.gpu.bus import porters, transfer, windows
 from study.gpu.bus.mailbox import Mailboxes
 from study.gpu.bus.transfer import current_queue, finish
 from study.gpu.division import divisor
@@ -51,14 +51,14 @@ def plan(like: Array) -> Prepared:
 
 def _across_the_bus(queue: Prepared, x: np.ndarray, into: np.ndarray) -> np.ndarray:
     """Transform a few rows in pinned host memory, which the kernel reads and writes in place."""
-    window, idle = transfer.borrow_window(into.nbytes)
+    window, idle = windows.borrow(into.nbytes)
     staged = np.ndarray(x.shape, into.dtype, window.host)
-    staged[...] = x
+    porters.copy(staged, x)
     try:
         queue(window.device, window.device)
     finally:
         finish()
-    into[...] = staged
+    porters.copy(into, staged)
     idle.append(window)
     return into
 
@@ -82,7 +82,8 @@ def _in_pieces(dtype: Any, card: int, x: np.ndarray) -> np.ndarray:
 def transformer(like: Array, dtype: Any) -> Callable[[Array], Array]:
     """A function that gives the FFTs of arrays like this one, on the side where they are."""
     card, on_host = current_queue()[0], not gpu.is_device_array(like)
-    if on_host and like.size * dtype.itemsize > PIECE_BYTES:
+    most = windows.THROUGH_BYTES if like.dtype == dtype and like.flags.c_contiguous else PIECE_BYTES
+    if on_host and like.size * dtype.itemsize > most:
         return partial(_in_pieces, dtype, card)
     queue = _plan(like.size // fft.POINTS, dtype, card)
     if on_host:
@@ -150,7 +151,7 @@ def search(variant: str, goal: Any, space: Space, groups: range) -> int:
     told = mailbox.told
     told[1] = first = int(told[1]) - keys
     try:
-        queue_search(variant, (mailbox.note, mailbox.slot), goal, space, groups, first)
+        queue_search(variant, (mailbox.note, mailbox.slot), goal.tolist(), space, groups, first)
     finally:
         finish()
     offset = int(told[0]) - first

@@ -25,7 +25,7 @@ NOT_FOUND = 2**63 - 1
 HASH_STEPS, SEARCH_STEPS = 64, 43
 
 START = (0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476)
-_START = np.array(START, np.uint32)
+_START, _WORD = np.array(START, np.uint32), np.dtype("<u4")
 SINES = [int(2**32 * abs(math.sin(i + 1))) for i in range(64)]
 SHIFTS = 4 * [7, 12, 17, 22] + 4 * [5, 9, 14, 20] + 4 * [4, 11, 16, 23] + 4 * [6, 10, 15, 21]
 WORDS = [(a * i + b) % 16 for a, b in [(1, 0), (5, 1), (3, 5), (7, 0)] for i in range(16)]
@@ -57,10 +57,9 @@ def heads_of(space: Space) -> np.ndarray:
     return heads
 
 
-def goal_of(digest: bytes) -> tuple[Any, ...]:
+def goal_of(digest: bytes) -> np.ndarray:
     """The state after step 63 that gives this digest."""
-    words = np.frombuffer(digest, "<u4") - _START
-    return words[0], words[1], words[2], words[3]  # iterating takes twice as long
+    return np.frombuffer(digest, _WORD) - _START
 
 
 def message_of(index: int, space: Space) -> tuple[Any, ...]:

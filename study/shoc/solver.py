@@ -51,11 +51,11 @@ def fft512(x: Any, *, backend: str = "auto", variant: str | None = None) -> Arra
     As in ``numpy.fft.fft``, the result is not scaled, and is complex64 for float16, float32 and
     complex64 input, and complex128 otherwise.
     """
-    if route := _routes.find((x,), backend, variant):
+    if route := _routes.find((x,), (backend, variant)):
         return route(x)
     given = checks.array("x", x, kinds="biufc")
     route = _route(given, gpu.choose_backend(backend), variant)
-    _routes.keep(route, (given,), backend, variant)
+    _routes.keep(route, (given,), (backend, variant))
     return route(given)
 
 

@@ -1,7 +1,7 @@
 """Jobs of sizes that no kernel was tuned for, which `study bench` times beside the peers."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import scipy.fft
 
 from study import gpu
-from study.bench import Case, Trial, Variant
+from study.bench import Case
 from study.bench.draws import Detour, Draw, Job, Kind, Way, between, prime
 from study.shoc import fft512, md5_search, model, peers, reference
 from study.shoc.benchmarks import fft, md5
@@ -18,10 +18,6 @@ from study.shoc.kernels.fft import POINTS
 from study.shoc.model import NOT_FOUND, Space
 
 TOLERANCES = {"complex64": fft.TOLERANCE, "complex128": 1e-15}
-
-
-def _variant(name: str, run: Callable[[], Any], role: Any, way: Way, demand: Any) -> Variant:
-    return Variant(name, lambda _: Trial(run, demand=demand), role, way.backend)
 
 
 def _fft_job(rows: int, way: Way, seed: int) -> Job:
@@ -33,15 +29,15 @@ def _fft_job(rows: int, way: Way, seed: int) -> Job:
         spectra = reference.fft512(pattern).astype(way.dtype)
         return repeated(spectra, x.shape, gpu.xp() if on_gpu else np)
 
-    demand = traffic(2 * x.nbytes, 2 * x.nbytes) if on_gpu else {}
+    demand = traffic(2 * x.nbytes, 2 * x.nbytes) | {"launch": 1} if on_gpu else {}
     if on_gpu and way.arrays == "NumPy":
         demand |= {"upload": x.nbytes, "download": x.nbytes}
     theirs: dict[str, Any] = {"cuFFT, planned": peers.cufft_call(x)} if on_gpu else {}
     theirs = theirs or {"scipy.fft": scipy.fft.fft, "threaded scipy.fft": peers.threaded_fft}
     return Job(
         Case("fft512", {}, None, answer, TOLERANCES[way.dtype], fft.FLOPS * rows, "flops", "l2"),
-        _variant("solver", partial(fft512, x, backend=way.backend), "ours", way, demand),
-        [_variant(name, partial(call, x), "peer", way, demand) for name, call in theirs.items()],
+        way.variant("solver", "ours", partial(fft512, x, backend=way.backend), demand=demand),
+        [way.variant(name, "peer", partial(f, x), demand=demand) for name, f in theirs.items()],
         2 * x.nbytes,
     )
 
@@ -62,8 +58,8 @@ def _md5_job(space: Space, index: int | None, way: Way) -> Job:
     answer = NOT_FOUND if index is None else index
     return Job(
         Case("md5_search", {}, None, lambda: answer, 0, keys, "hashes", error),
-        _variant("solver", ours, "ours", way, early),
-        [_variant(name, partial(peer, digest, space), "peer", way, full)],
+        way.variant("solver", "ours", ours, demand=early),
+        [way.variant(name, "peer", partial(peer, digest, space), demand=full)],
         len(digest),
     )
 

@@ -54,18 +54,18 @@ def simulate(
     # A request like an earlier one skips its checks. The types count too, since 8.0 equals 8.
     kinds = type(n), type(t_final), type(dx), type(dt), initial is None, threading.get_ident()
     request = (backend, variant, n, t_final, dtype, model, dx, dt, kinds)
-    run: Any = _runs.find(initial, *request) if type(initial) is tuple else None
+    run: Any = _runs.find(initial, request) if type(initial) is tuple else None
     if run:
         return run(initial, stimuli, snapshots, progress)
     given = _fields((earlier.excitation, earlier.recovery) if earlier else initial)
-    if earlier or not (run := _runs.find(given, *request)):
+    if earlier or not (run := _runs.find(given, request)):
         tissue = _tissue(n, given, dtype, model, dx, dt, earlier)
         clock, first = _clock(tissue.dt, earlier), earlier.steps if earlier else 0
         steps = range(first, clock.step_within("t_final", t_final, first))
         side = "cuda" if given and gpu.is_device_array(given[0]) else "cpu"
         run = Run(tissue, clock, steps, side, gpu.choose_backend(backend), variant)
         if not (earlier or isinstance(model, Mapping)):
-            _runs.keep(run, given, *request)
+            _runs.keep(run, given, request)
     return run(given, stimuli, snapshots, progress)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from study.gpu.arrays import Array, is_device_array, to_device
-from study.gpu.bus import parcel
+from study.gpu.bus.windows import download
 from study.stencil.model import Tissue
 
 Fields = tuple[Array, Array]
@@ -13,7 +13,7 @@ def moved(values: Array, side: str) -> Array:
     """The values on the GPU ("cuda") or the host ("cpu"). They are copied only to cross over."""
     if side == "cuda":
         return to_device(values)
-    return parcel.receive(values) if is_device_array(values) else values
+    return download(values) if is_device_array(values) else values
 
 
 class State:

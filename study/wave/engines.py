@@ -12,6 +12,7 @@ from numba import uint64
 from study import gpu
 from study.gpu import cufft
 from study.gpu.arrays import Array
+from study.gpu.bus.windows import upload
 from study.gpu.cpu.threads import claim, share
 from study.wave import layers
 from study.wave.kernels import flow
@@ -74,7 +75,7 @@ def _evaluate(
 @dataclass(frozen=True)
 class Cpu:
     threads: int
-    backend, xp = "cpu", np
+    backend, xp, put = "cpu", np, staticmethod(np.asarray)
     batch_bytes = 16 << 20  # of the frames that are solved together
 
     def _workers(self, size: int) -> int:
@@ -111,7 +112,7 @@ class Cpu:
 class Cuda:
     device: gpu.Device
     queue: tuple[int, int]  # tables belong to the GPU and the stream that made them
-    backend = "cuda"
+    backend, put = "cuda", staticmethod(upload)
 
     @property
     def xp(self) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.gpu.bus.transfer import download
+from study.gpu.bus.windows import download
 from study.wave import layers
 from study.wave.engines import Deliveries, Engine
 from study.wave.expansion import Expansion, expansion_for
@@ -69,7 +69,7 @@ class Method:
     def on_surface(self, waves: np.ndarray) -> Boundary:
         """``waves`` holds ζ and then ∂ζ/∂t, each (t, x, y)."""
         engine, e = self.engine, self.expansion
-        waves = engine.xp.asarray(waves)
+        waves = engine.put(waves)
         spectra, elevations = engine.forward(waves), waves[0]
         spectrum = spectra[0]
         powers = e.series.powers(spectrum) if self.order > 1 else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from study import checks, gpu
 from study.gpu.arrays import Array
-from study.gpu.bus.transfer import download
+from study.gpu.bus.windows import download, upload
 from study.wave import cpu, cuda, seams
 from study.wave.model import Basin, Levels
 
@@ -148,7 +148,7 @@ def potential(
     size, on_device = len(levels.z) * rate.size * dtype.itemsize, gpu.is_device_array(rate)
     if backend == "cpu" or not on_device:
         gpu.require_memory(2 * size if backend == "cpu" else size, "cpu")
-    placed = (gpu.to_device if backend == "cuda" else gpu.to_host)(rate, dtype)
+    placed = (upload if backend == "cuda" else gpu.to_host)(rate, dtype)
     field, total, energies = BACK_ENDS[backend].solve(placed, basin, levels, variant)
     if not math.isfinite(total):
         checks.finite("surface_rate", rate)

@@ -91,8 +91,8 @@ def flow_draw(kind: Kind, shape: Shape, way: Way, seed: int, **options: Any) -> 
         name = "NumPy and SciPy" if xp is np else "CuPy"
         return Job(
             case,
-            Variant("kinematics", lambda _: Trial(ours, demand=demand), "ours", way.backend),
-            [Variant(name, lambda _: Trial(peer, demand=demand), "peer", way.backend)],
+            way.variant("kinematics", "ours", ours, demand=demand),
+            [way.variant(name, "peer", peer, demand=demand)],
             size + surface.nbytes,
         )
 

@@ -10,7 +10,7 @@ from study import gpu
 from study.bench.checking import check
 from study.filtering import cpu, experiment, model, reference, shards
 from study.filtering.problems import PERIOD, Problem
-from study.gpu.bus import porters, transfer
+from study.gpu.bus import transfer
 
 
 @settings(max_examples=300)
@@ -103,20 +103,6 @@ def test_the_repeated_answer_is_the_references(n):
 def test_the_contenders_do_the_same_job(variant):
     case = Problem(3000, 100).case("log")
     assert check(variant.name, variant.prepare(case).run(), case) < 1e-6
-
-
-@pytest.mark.parametrize("threads", [1, 4])
-@pytest.mark.parametrize("pause", [0, 0.05])
-def test_porters_copy_each_way_only_when_asked(threads, pause):
-    values = np.arange(600_011)
-    there, back = np.zeros_like(values), np.zeros_like(values)
-    copies = porters.Copies((there, values), (back, there), threads=threads)
-    copies.make(0)
-    there *= 2
-    time.sleep(pause)
-    assert not back.any()
-    copies.make(1)
-    assert np.array_equal(back, 2 * values)
 
 
 def test_an_error_in_one_thread_stops_the_rest():

@@ -11,7 +11,6 @@ from study.bench.checking import check
 from study.filtering import experiment, launches, reference, shards
 from study.filtering.model import MODES
 from study.filtering.problems import Problem
-from study.gpu.bus import transfer
 
 pytestmark = pytest.mark.gpu
 SMOOTH, SKEWED = [0.25, 0.5, 0.25], [0.1, 0.2, 0.3, 0.4]
@@ -156,13 +155,6 @@ def test_threads_with_their_own_streams_do_not_mix():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(run, range(24))) == list(range(24))
-
-
-def test_staged_copies_lose_nothing():
-    values = np.arange(5_000_011, dtype=">i8")[::-1]
-    card = transfer.upload(values)
-    assert np.array_equal(card.get(), values)
-    assert np.array_equal(transfer.download(card[::2]), values[::2])
 
 
 def test_the_contenders_do_the_same_job():

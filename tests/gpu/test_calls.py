@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from study import gpu
 from study.gpu import routes
-from study.gpu.bus import mailbox, parcel
+from study.gpu.bus import mailbox, parcel, windows
 from study.gpu.division import LARGEST_DIVIDEND, divisor, quotient
 
 
@@ -19,20 +19,20 @@ def test_quotients_are_exact(by, dividend):
 
 def test_a_route_serves_only_calls_like_its_own():
     known, x = routes.Routes(), np.ones((2, 3))
-    known.keep(len, [x], "cpu", None)
-    assert known.find([np.zeros((2, 3))], "cpu", None) is len
+    known.keep(len, [x], ("cpu", None))
+    assert known.find([np.zeros((2, 3))], ("cpu", None)) is len
     unlike = [x.tolist(), x[:1], x.astype("f"), x.astype(">d"), x.copy("F"), np.ma.array(x)]
-    assert not any(known.find([each], "cpu", None) for each in unlike)
-    assert not any(known.find([x], "cpu", option) for option in ("other", []))
+    assert not any(known.find([each], ("cpu", None)) for each in unlike)
+    assert not any(known.find([x], ("cpu", option)) for option in ("other", []))
     with gpu.limited(multiprocessors=1):
-        assert known.find([x], "cpu", None) is None
+        assert known.find([x], ("cpu", None)) is None
 
 
 def test_the_oldest_route_is_forgotten():
     known = routes.Routes()
     for size in range(routes.MOST_ROUTES + 1):
-        known.keep(len, [np.ones(size)], "cpu")
-    assert [known.find([np.ones(size)], "cpu") for size in (0, 1)] == [None, len]
+        known.keep(len, [np.ones(size)], ("cpu",))
+    assert [known.find([np.ones(size)], ("cpu",)) for size in (0, 1)] == [None, len]
 
 
 @pytest.mark.kernels
@@ -54,4 +54,4 @@ def test_arrays_of_every_size_and_place_arrive_with_their_types():
     dtypes = [np.dtype(code) for code in "fDifFdi"]
     for array, dtype, sent in zip(arrays, dtypes, parcel.send(arrays, dtypes), strict=True):
         assert gpu.is_device_array(sent) and sent.dtype == dtype and sent.flags.c_contiguous
-        assert np.array_equal(parcel.receive(sent), gpu.to_host(array))
+        assert np.array_equal(windows.download(sent), gpu.to_host(array))

@@ -10,7 +10,7 @@ from study.shoc.kernels import fft, md5
 from study.shoc.model import goal_of
 
 pytestmark = pytest.mark.ptx
-FOUND, GOAL = np.zeros(1, np.int64), goal_of(bytes(16))
+FOUND, GOAL = np.zeros(1, np.int64), tuple(goal_of(bytes(16)))
 REAL, WORD = np.float32(1), np.uint32(1)
 
 

@@ -9,13 +9,10 @@ from numba import types
 from numba.core import cgutils
 
 from study.gpu.arrays import Array
-from study.gpu.bus.mapped import mapped
-from study.gpu.bus.transfer import finish
 from study.gpu.lowering import compiled_as
 from study.gpu.streams import transfer
 
 ALIGNMENT = 128  # bytes: a line of the GPU's cache
-MOST_PINNED = 4 << 20  # bytes; CuPy's pool keeps what it pins
 
 
 def edges_of(sizes: Sequence[int]) -> tuple[int, ...]:
@@ -55,19 +52,3 @@ def carve(memory: Array, edges: tuple[int, ...], dtypes: tuple[Any, ...]) -> tup
 def place(memory: Array, start: int, values: Array) -> None:
     """Queue a copy of a contiguous array into bytes. One on the host may then change at once."""
     transfer(memory[start : start + values.nbytes], values.ravel().view(np.uint8))
-
-
-def fetch(values: Array, briefly: bool = False) -> np.ndarray:
-    """``to_host`` for a contiguous device array, without CuPy's own steps.
-
-    A copy that will not be kept can go to pinned memory, which is quicker.
-    """
-    is_pinned = briefly and 0 < values.nbytes <= MOST_PINNED
-    fetched = (
-        mapped(values.shape, values.dtype).host
-        if is_pinned
-        else np.empty(values.shape, values.dtype)
-    )
-    transfer(fetched, values)
-    finish()
-    return fetched

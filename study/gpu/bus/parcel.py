@@ -1,12 +1,12 @@
-"""Moves the arrays of one call across the bus, each in the way that suits its size."""
+"""Sends the arrays of one call to the GPU, each in the way that suits its size."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
-from study.gpu.bus.transfer import BUFFER_BYTES, LEAST_PIECE_BYTES, download, upload_all
+from study.gpu.arrays import Array, is_device_array, xp
+from study.gpu.bus.windows import upload
 from study.gpu.jit import SIMULATED
 
 ALIGNMENT = 256  # bytes
@@ -44,25 +44,8 @@ def is_small(array: Array) -> bool:
 
 def send(arrays: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> list[Array]:
     """``to_device`` for each of the arrays, with its type."""
-    small, large, sent = {}, {}, {}
-    for i, array in enumerate(arrays):
-        if is_small(array):
-            small[i] = array
-        elif not (SIMULATED or is_device_array(array)):
-            large[i] = array
+    small, sent = {i: array for i, array in enumerate(arrays) if is_small(array)}, {}
     if contents := list(small.values()):
         views = Parcel(contents, [dtypes[i] for i in small]).send(contents)
         sent = dict(zip(small, views, strict=True))
-    if sum(array.nbytes for array in large.values()) > BUFFER_BYTES:
-        large = dict(zip(large, upload_all(list(large.values())), strict=True))
-    return [
-        sent[i] if i in sent else to_device(large.get(i, array), dtypes[i])
-        for i, array in enumerate(arrays)
-    ]
-
-
-def receive(array: Array) -> np.ndarray:
-    """``to_host`` for a device array."""
-    if SIMULATED or array.nbytes <= 2 * LEAST_PIECE_BYTES:
-        return to_host(array)
-    return download(array)
+    return [sent[i] if i in sent else upload(array, dtypes[i]) for i, array in enumerate(arrays)]

@@ -1,82 +1,94 @@
-"""Threads that help with the two host copies around a GPU's work, if they arrive in time.
+"""Threads that share the copies to and from pinned memory, which one core makes too slowly.
 
-Waking a thread and joining it takes as long as copying a few megabytes. So porters are woken once
-and never joined: they take chunks of the first copy, spin for a moment, and take chunks of the
-second. The caller takes chunks too, and waits only for those that a porter has begun.
+Waking a thread takes as long as copying a megabyte. So a porter stays for a moment after each copy,
+watching a board for the next, and is never joined. The caller takes chunks too, and waits only for
+those that a porter has begun.
 """
 
+import threading
 from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
-from study.gpu.cpu.threads import add, pool
+from study.gpu.cpu.threads import add, pause, pool, read, replace
+from study.gpu.lowering import compiled_as
 
-CHUNK_BYTES = 1 << 17
-LEAST_BYTES = 3 << 18  # for each thread
-PATIENCE = 100_000  # looks at a counter, a few milliseconds' worth, before a porter leaves
-MOST_PORTERS, PORTER = 7, -1
-TAKEN, DONE, OPEN = 0, 8, 16  # a copy's counters, each on a cache line of its own
-
-
-@register_jitable
-def _take_chunks(counters: Any, target: Any, source: Any) -> None:
-    start = add(counters, TAKEN, CHUNK_BYTES)
-    while start < len(source):
-        into, chunk = target[start:], source[start : start + CHUNK_BYTES]
-        for i in range(len(chunk)):
-            into[i] = chunk[i]
-        add(counters, DONE, len(chunk))
-        start = add(counters, TAKEN, CHUNK_BYTES)
+LEAST_BYTES = 1 << 17  # for each thread
+PATIENCE = 40_000  # looks at the board, a millisecond or two, before a porter leaves
+MOST_PORTERS = 7
+# The board. Chunks are numbered on from one copy to the next, so a late porter cannot mistake one.
+TAKEN, DONE, LEFT = 0, 16, 32  # counters, each on a cache line of its own
+POSTED, FIRST, TARGET, SOURCE, SIZE, CHUNK = range(48, 54)
 
 
-@register_jitable
-def _reaches(counters: Any, index: int, least: int, looks: int) -> bool:
-    """Whether a counter gets this far within so many looks."""
-    while looks and add(counters, index, 0) < least:
-        looks -= 1
-    return looks != 0
+def _emit_move(context: Any, builder: Any, kinds: Any, values: Any) -> None:
+    target, source = (builder.inttoptr(each, ir.IntType(8).as_pointer()) for each in values[:2])
+    cgutils.raw_memcpy(builder, target, source, values[2], 1)
+
+
+@compiled_as(lambda target, source, size: types.void, _emit_move)
+def _move(target: int, source: int, size: int) -> None:
+    """Copy bytes from one address to another."""
+    raise NotImplementedError("only compiled code has addresses")
 
 
 @numba.njit(nogil=True)
-def _carry(counters: Any, pairs: Any, which: int) -> None:
-    """Open one copy and see it through or, as a porter, help with each that is opened."""
-    for k in range(len(pairs)):
-        own, (target, source) = counters[k], pairs[k]
-        if k == which:
-            add(own, OPEN, 1)
-        if which in (k, PORTER) and _reaches(own, OPEN, 1, PATIENCE):
-            _take_chunks(own, target, source)
-        if k == which:
-            _reaches(own, DONE, len(source), -1)
-    if which == PORTER:  # linger, so that the caller is the first to ask for the GIL
-        _reaches(counters[0], OPEN, 2, PATIENCE // 20)
-
-
-class Copies:
-    """Two copies, each a (target, source), to be made in turn by ``make(0)`` and ``make(1)``."""
-
-    def __init__(self, *pairs: tuple[np.ndarray, np.ndarray], threads: int):
-        self.pairs, self.counters = pairs, None
-        porters = min(threads, MOST_PORTERS + 1, pairs[0][0].nbytes // LEAST_BYTES) - 1
-        if porters > 0 and all(_is_plain(*pair) for pair in pairs):
-            self.pairs = tuple((_bytes(target), _bytes(source)) for target, source in pairs)
-            self.counters = np.zeros((2, OPEN + 8), np.int64)
-            for _ in range(porters):
-                pool(MOST_PORTERS).submit(_carry, self.counters, self.pairs, PORTER)
-
-    def make(self, which: int) -> None:
-        if self.counters is None:
-            target, source = self.pairs[which]
-            target[...] = source
+def _carry(board: Any, target: int, source: int, size: int, chunk: int) -> None:
+    """Post a copy and see it through or, given one of no size, serve as a porter."""
+    looks = PATIENCE
+    if size:
+        board[FIRST], board[TARGET], board[SOURCE] = board[POSTED], target, source
+        board[SIZE], board[CHUNK] = size, chunk
+        add(board, POSTED, (size + chunk - 1) // chunk)
+    while read(board, DONE) < board[POSTED] if size else looks:
+        number, looks = read(board, TAKEN), looks - 1
+        if number < read(board, POSTED) and replace(board, TAKEN, number, number + 1):
+            at = (number - board[FIRST]) * board[CHUNK]
+            _move(board[TARGET] + at, board[SOURCE] + at, min(board[CHUNK], board[SIZE] - at))
+            add(board, DONE, 1)
+            looks = PATIENCE
         else:
-            _carry(self.counters, self.pairs, which)
+            pause()
+    add(board, LEFT, not size)
 
 
-def _is_plain(target: np.ndarray, source: np.ndarray) -> bool:
-    return target.dtype == source.dtype and target.flags.carray and source.flags.carray
+class Crew:
+    """Makes one copy at a time. A thread that finds it busy makes its own."""
+
+    def __init__(self, porters: int):
+        self.board, self.busy = np.zeros(CHUNK + 1, np.int64), threading.Lock()
+        self.porters, self.called = porters, 0
+
+    def _serve(self, others: int) -> None:
+        for _ in range(others):  # so the caller pays for waking only one
+            pool(MOST_PORTERS).submit(self._serve, 0)
+        _carry(self.board, 0, 0, 0, 0)
+
+    def copy(self, target: np.ndarray, source: np.ndarray) -> None:
+        """``target[...] = source``, for arrays of one shape that do not overlap."""
+        size = target.nbytes
+        porters = min(self.porters, size // LEAST_BYTES - 1)
+        if porters < 1 or not is_plain(target, source) or not self.busy.acquire(blocking=False):
+            target[...] = source
+            return
+        try:
+            if (missing := porters - self.called + self.board.item(LEFT)) > 0:
+                pool(MOST_PORTERS).submit(self._serve, missing - 1)
+                self.called += missing
+            chunk = 64 * -(-size // (64 * (porters + 1)))
+            _carry(self.board, target.ctypes.data, source.ctypes.data, size, chunk)
+        finally:
+            self.busy.release()
 
 
-def _bytes(array: np.ndarray) -> np.ndarray:
-    return np.frombuffer(array, np.uint8)
+def is_plain(target: np.ndarray, source: np.ndarray) -> bool:
+    """Whether the one can take the other's bytes as they lie."""
+    alike = target.dtype == source.dtype and target.shape == source.shape
+    return alike and target.flags.carray and source.flags.c_contiguous
+
+
+copy = Crew(min(MOST_PORTERS, numba.config.NUMBA_NUM_THREADS - 1)).copy

@@ -1,9 +1,7 @@
-"""Fast copies between ordinary host arrays and GPUs.
+"""Jobs that several threads feed to the GPUs, a piece each.
 
-A card copies at full speed only from pinned memory, and one core fills pinned memory several times
-slower than the bus empties it. So an array is cut into pieces, and several threads each take a
-piece through a *lane*: a stream with a pinned buffer. One piece's copy then overlaps another's
-kernels.
+A thread takes its piece through a *lane*: a stream with a pinned buffer. One piece's copy then
+overlaps another's kernels.
 """
 
 import contextlib
@@ -17,17 +15,14 @@ import numba
 import numpy as np
 
 from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
-from study.gpu.bus.mapped import Mapped, mapped
-from study.gpu.bus.porters import Copies
+from study.gpu.bus.mapped import mapped
 from study.gpu.cpu.threads import pool
 from study.gpu.jit import SIMULATED
 
 MOST_LANES = 8  # for each GPU
 PIECE_BYTES = 16 << 20
 LEAST_PIECE_BYTES = 4 << 20  # a smaller piece does not repay its thread
-FRESH_BYTES = 32 << 20  # a larger result lands on fresh pages, which threads fault in faster
 BUFFER_BYTES = 2 * PIECE_BYTES  # anything larger goes the driver's own, slower way
-THROUGH_BYTES = 8 << 20  # the most for ``through``, beyond which overlapping pieces is faster
 
 
 def device_count() -> int:
@@ -157,90 +152,3 @@ def in_threads(
             yield future.result()
     finally:
         wait([future for future in futures if not future.cancel()])
-
-
-_windows: dict[int, list[Mapped]] = defaultdict(list)
-
-
-def borrow_window(size: int) -> tuple[Mapped, list[Mapped]]:
-    """Borrow at least so many pinned bytes; and the list to put them back on."""
-    idle = _windows[current_queue()[0]]
-    with contextlib.suppress(IndexError):
-        if (window := idle.pop()).host.size >= size:
-            return window, idle
-    return mapped((1 << (size - 1).bit_length(),), np.uint8), idle
-
-
-def through(
-    work: Callable[[Array, Array], None],
-    values: np.ndarray,
-    dtype: np.dtype[Any],
-    into: np.ndarray,
-    part: Any = ...,
-    threads: int = 1,
-) -> None:
-    """Have ``work(source, target)`` read a host array and write one like it, and keep a part.
-
-    Both lie in pinned host memory, so the kernels' own loads and stores cross the bus, in both
-    directions at once. Up to ``threads`` share the copies to and from it.
-    """
-    shape, size = values.shape, values.size * dtype.itemsize
-    half = size + -size % 256
-    window, idle = borrow_window(2 * half)
-    source, target = (np.ndarray(shape, dtype, window.host, start) for start in (0, half))
-    copies = Copies((source, values), (into, target[part]), threads=threads)
-    copies.make(0)
-    try:
-        if SIMULATED:
-            work(source, target)
-        else:
-            view, memory = xp().ndarray, window.device.data
-            work(view(shape, dtype, memory), view(shape, dtype, memory + half))
-    finally:
-        finish()
-    copies.make(1)
-    idle.append(window)
-
-
-def _copy(*pairs: tuple[Array, Array]) -> None:
-    """Copy each source to its target. They are flat, and one of the two is on the current GPU."""
-    index, lanes, pieces = current_queue()[0], lane_count(), []
-    size = piece_bytes(sum(source.nbytes for source, _ in pairs), lanes)
-    for source, target in pairs:
-        step = size // source.itemsize
-        pieces += [(source, target, slice(at, at + step)) for at in range(0, source.size, step)]
-
-    def move(item: tuple[Array, Array, slice]) -> None:
-        piece, into = item[0][item[2]], item[1][item[2]]
-        with lane(index) as mine:
-            if is_device_array(into):
-                into[...] = mine.upload(piece, piece.dtype)
-            else:
-                mine.download(piece, into)
-
-    finish()  # the lanes' streams do not wait for the caller's
-    for _ in in_threads(move, pieces, lanes):
-        pass
-
-
-def upload_all(arrays: Sequence[np.ndarray]) -> list[Array]:
-    """``to_device`` for host arrays that are large together."""
-    sources = [to_host(each, each.dtype.newbyteorder("=")) for each in arrays]
-    targets = [xp().empty(source.shape, source.dtype) for source in sources]
-    _copy(*((a.ravel(), b.ravel()) for a, b in zip(sources, targets, strict=True)))
-    return targets
-
-
-def upload(values: np.ndarray) -> Array:
-    """``to_device`` for a large host array."""
-    return upload_all([values])[0]
-
-
-def download(values: Array, into: np.ndarray | None = None) -> np.ndarray:
-    """``to_host`` for a large device array; or into a contiguous one of its size and type."""
-    target = np.empty(values.shape, values.dtype) if into is None else into
-    if SIMULATED or values.nbytes > FRESH_BYTES:
-        _copy((to_device(values).ravel(), target.ravel()))
-    else:
-        values.get(out=target.reshape(values.shape))
-    return target

@@ -11,6 +11,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numba.extending import register_jitable
 
 from study.gpu.lowering import compiled_as, element_pointer
@@ -27,6 +29,41 @@ def add(counters: Any, index: int, amount: int) -> int:
     """Add to a counter in one step, and return what it was. Earlier writes are seen before it."""
     counters[index] += amount
     return counters[index] - amount
+
+
+def _emit_read(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    counter = element_pointer(context, builder, kinds, values)
+    return builder.load_atomic(counter, "acquire", 8, typ=ir.IntType(64))
+
+
+@compiled_as(lambda counters, index: counters.dtype, _emit_read)
+def read(counters: Any, index: int) -> int:
+    """An int64 counter as other threads have left it, with all that they wrote before it."""
+    return counters[index]
+
+
+def _emit_replace(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    counter = element_pointer(context, builder, kinds, values)
+    return builder.extract_value(builder.cmpxchg(counter, *values[2:], "acq_rel", "acquire"), 1)
+
+
+@compiled_as(lambda counters, index, old, new: types.boolean, _emit_replace)
+def replace(counters: Any, index: int, old: int, new: int) -> bool:
+    """Set a counter if it still has its old value, in one step. Returns whether it had."""
+    if found := counters[index] == old:
+        counters[index] = new
+    return found
+
+
+def _emit_pause(context: Any, builder: Any, kinds: Any, values: Any) -> None:
+    if builder.module.triple.startswith("x86_64"):
+        prototype = ir.FunctionType(ir.VoidType(), [])
+        builder.call(builder.module.declare_intrinsic("llvm.x86.sse2.pause", fnty=prototype), [])
+
+
+@compiled_as(lambda: types.void, _emit_pause)
+def pause() -> None:
+    """In a loop that waits, leave the core to its other thread for a moment."""
 
 
 @register_jitable

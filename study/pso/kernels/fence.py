@@ -7,8 +7,9 @@ from numba import cuda
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.gpu.bus import arena, parcel
+from study.gpu.bus import parcel
 from study.gpu.bus.mailbox import clear
+from study.gpu.bus.windows import download
 from study.pso.model import inward, pitch_of
 
 THREADS = 256
@@ -35,4 +36,4 @@ def walls_of(table: Array, dtype: np.dtype[Any], largest: float) -> Array | None
     gpu.launch(
         fence, gpu.blocks_for(walls.shape[2], THREADS), THREADS, table, walls, faults, largest
     )
-    return None if arena.fetch(faults)[0] else walls
+    return None if download(faults)[0] else walls

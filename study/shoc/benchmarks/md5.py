@@ -58,7 +58,7 @@ def hashing(name: str, queue: Callable[[Array, Any, Space], None], role: Role = 
 
     def prepare(case: Case) -> Trial:
         p, found = case.problem, gpu.xp().empty(1, np.int64)
-        timed, *others = map(goal_of, p.digests())
+        timed, *others = (tuple(goal_of(digest)) for digest in p.digests())
 
         def find(goal: Any) -> int:
             found.fill(NOT_FOUND)

@@ -1,0 +1,111 @@
+"""Fast copies between ordinary host arrays and the current GPU.
+
+A card reaches only pinned memory, and the driver fills and empties that on one core, several times
+slower than the bus. Here porters share that work, in a *window* of pinned memory that is kept.
+Results are never left in one: CuPy would then upload them later than its callers expect.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
+from study.gpu.bus import porters
+from study.gpu.bus.mapped import Mapped, mapped
+from study.gpu.bus.transfer import current_queue, finish
+from study.gpu.jit import SIMULATED
+from study.gpu.streams import transfer
+
+THROUGH_BYTES = 8 << 20  # the most for ``through``, beyond which overlapping pieces is faster
+LEAST_BYTES = 1 << 19  # the driver is as quick with less
+PIECES, LEAST_PIECE_BYTES, MOST_PIECE_BYTES = 4, 2 << 20, 16 << 20
+
+_idle: dict[int, list[Mapped]] = defaultdict(list)
+
+
+def borrow(size: int) -> tuple[Mapped, list[Mapped]]:
+    """At least so many pinned bytes; and the list to put them back on, once the GPU has done."""
+    idle = _idle[current_queue()[0]]
+    with contextlib.suppress(IndexError):
+        if (window := idle.pop()).host.size >= size:
+            return window, idle
+    return mapped((1 << (size - 1).bit_length(),), np.uint8), idle
+
+
+def through(
+    work: Callable[[Array, Array], None],
+    values: np.ndarray,
+    dtype: np.dtype[Any],
+    into: np.ndarray,
+    part: Any = ...,
+) -> None:
+    """Have ``work(source, target)`` read a host array and write one like it, and keep a part.
+
+    Both lie in a window, so the kernels' own loads and stores cross the bus, in both directions at
+    once.
+    """
+    shape, size = values.shape, values.size * dtype.itemsize
+    half = size + -size % 256
+    window, idle = borrow(2 * half)
+    source, target = (np.ndarray(shape, dtype, window.host, start) for start in (0, half))
+    porters.copy(source, values)
+    try:
+        if SIMULATED:
+            work(source, target)
+        else:
+            view, memory = xp().ndarray, window.device.data
+            work(view(shape, dtype, memory), view(shape, dtype, memory + half))
+    finally:
+        finish()
+    porters.copy(into, target[part])
+    idle.append(window)
+
+
+def _relay(on_host: np.ndarray, on_card: Array, upward: bool) -> None:
+    """Copy between contiguous arrays in pieces, which take the two halves of a window by turns.
+
+    One piece crosses the bus while the porters carry its neighbour.
+    """
+    size, (here, there) = on_host.nbytes, (a.reshape(-1).view(np.uint8) for a in (on_host, on_card))
+    step = min(max(-(-size // PIECES), LEAST_PIECE_BYTES), MOST_PIECE_BYTES, size)
+    (window, idle), waiting = borrow(min(2 * step, size)), None
+    for start in range(0, size, step):
+        piece, at = here[start : start + step], start % (2 * step)
+        half, part = window.host[at : at + piece.size], there[start : start + step]
+        if upward:
+            porters.copy(half, piece)
+        if start:
+            finish()
+        transfer(*((part, half) if upward else (half, part)))
+        if waiting:
+            porters.copy(*waiting)
+        waiting = None if upward else (piece, half)
+    finish()
+    if waiting:
+        porters.copy(*waiting)
+    idle.append(window)
+
+
+def upload(values: Array, dtype: Any = None) -> Array:
+    """``to_device``, at the speed of the bus. The card converts a very large array's type."""
+    if is_device_array(values) or values.nbytes < LEAST_BYTES:
+        return to_device(values, dtype)
+    as_it_is = values.nbytes > MOST_PIECE_BYTES and values.dtype.char not in "gG"
+    source = to_host(values, values.dtype.newbyteorder("=") if as_it_is or dtype is None else dtype)
+    _relay(source, target := xp().ndarray(source.shape, source.dtype), upward=True)
+    return to_device(target, dtype)
+
+
+def download(values: Array, into: np.ndarray | None = None) -> np.ndarray:
+    """``to_host`` for a device array; or into a contiguous one of its size and type."""
+    source = to_device(values)
+    target = np.empty(source.shape, source.dtype) if into is None else into
+    if source.nbytes < LEAST_BYTES:
+        transfer(target, source)
+        finish()
+    else:
+        _relay(target, source, upward=False)
+    return target
