@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numpy as np
 import platformdirs
 from filelock import BaseFileLock, FileLock
 
@@ -17,7 +16,7 @@ BUDGET = 0.15  # seconds of sampling, after which the fewest will do
 WARM_UP = 0.003  # seconds; a brief call needs many runs to fill the caches
 SLOW = 0.1  # seconds; a slower run needs no warming up
 LOOK, MOST_LOOKS = 0.01, 30  # seconds, at whether other threads are busy
-QUIET = 0.01  # a spread below this share of the median ends sampling early
+QUIET = 0.01  # a spread below this share ends sampling early
 
 
 @cache
@@ -67,6 +66,6 @@ def sample(
             continue
         if len(samples) >= FEWEST and time.perf_counter() > deadline:
             break
-        if len(samples) >= ENOUGH and np.ptp(samples) < QUIET * np.median(samples):
+        if len(samples) >= ENOUGH and max(samples) < (1 + QUIET) * min(samples):
             break
     return samples

@@ -75,8 +75,7 @@ def execute(notebook: Path, values: Mapping[str, Any], *, bar: bool = True) -> O
                 plain,
                 kernel_name="python3",
                 kernel_manager_class=ThisPython,
-                request_save_on_cell_execute=False,
-                autosave_cell_every=0,  # or it could save during a measurement
+                autosave_cell_every=0,  # save between cells, never during a measurement
                 progress_bar=bar and progress,
             )
         except papermill.PapermillExecutionError as cause:

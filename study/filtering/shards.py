@@ -13,7 +13,7 @@ from study import gpu
 from study.filtering import cpu, cuda
 from study.filtering.model import ROUND_REACH, WRAP, Filter
 from study.gpu.arrays import Array
-from study.gpu.bus import transfer, windows
+from study.gpu.bus import porters, transfer, windows
 from study.progress import pieces
 
 Box = tuple[slice, ...]
@@ -137,13 +137,17 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
         with transfer.lane(device) as lane:
             with x.device if on_card else contextlib.nullcontext():
                 piece, own = with_halo(x, box, job)
-            if on_card or piece.size * dtype.itemsize > windows.THROUGH_BYTES:
-                lane.download(filter_shard(lane.upload(piece, dtype), job, "cuda")[own], out[box])
-            else:
+            if not on_card and piece.size * dtype.itemsize <= windows.THROUGH_BYTES:
                 windows.through(partial(_on_mapped, job), piece, dtype, out[box], own)
+            elif by_porters and out[box].flags.c_contiguous:
+                windows.download(filter_shard(windows.upload(piece), job, "cuda")[own], out[box])
+            else:
+                lane.download(filter_shard(lane.upload(piece, dtype), job, "cuda")[own], out[box])
 
     size, room = x.size * dtype.itemsize, gpu.current_device().memory // 4
-    if on_card:
+    is_plain = not on_card and x.dtype == dtype and porters.is_plain(out, x)
+    by_porters = is_plain and COPIES * size <= min(room, COPIES * windows.WHOLE_BYTES)
+    if on_card or by_porters:
         lanes, count = 1, gpu.blocks_for(COPIES * size, room)
         transfer.finish()  # the lanes' streams do not wait for the one that makes x
     else:
@@ -151,7 +155,7 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
         count = gpu.blocks_for(size, min(transfer.piece_bytes(size, lanes), room // COPIES))
     boxes = cut(x, job, len(devices) * gpu.blocks_for(count, len(devices)))
     each = shard_bytes(x, boxes, job)
-    if each > COPIES * transfer.BUFFER_BYTES:  # as a very long halo can make it
+    if each > COPIES * transfer.BUFFER_BYTES and not by_porters:  # as a very long halo can make it
         for device in set(devices):
             with transfer.on_device(device):
                 gpu.require_memory(each, "cuda")

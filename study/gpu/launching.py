@@ -24,6 +24,7 @@ Shape = int | tuple[int, ...]
 # How `struct` packs each scalar type.
 CODES: dict[type, str] = {int: "q", float: "d", bool: "?"}
 CODES |= {np.dtype(code).type: code for code in "?bBhHiIlLqQfd"}
+BUFFER_POINTER, BUFFER_SIZE = 1, 2  # the driver's CU_LAUNCH_PARAM_…
 
 
 def blocks_for(items: int, per_block: int) -> int:
@@ -52,7 +53,10 @@ def flatten(args: Sequence[Any], fields: list[Any], kinds: list[Any]) -> None:
 
 
 class Parameters:
-    """A buffer for a kernel's flattened arguments, and the table of pointers the driver reads."""
+    """A buffer for a kernel's flattened arguments, and two ways for the driver to read it.
+
+    ``table`` points at each argument. ``whole`` describes the buffer, which is quicker to copy.
+    """
 
     def __init__(self, fields: Sequence[Any]):
         codes = "".join(CODES[type(field)] for field in fields)
@@ -61,7 +65,10 @@ class Parameters:
         offsets = [struct.calcsize(f"{codes[:i]}0{code}") for i, code in enumerate(codes)]
         start = ctypes.addressof(self.buffer)
         self.pointers = (ctypes.c_void_p * len(codes))(*(start + offset for offset in offsets))
-        self.table = ctypes.addressof(self.pointers)
+        self.size = ctypes.c_size_t(self.layout.size)
+        options = BUFFER_POINTER, start, BUFFER_SIZE, ctypes.addressof(self.size), 0
+        self.options = (ctypes.c_void_p * len(options))(*options)
+        self.table, self.whole = ctypes.addressof(self.pointers), ctypes.addressof(self.options)
 
 
 class Loaded:
@@ -92,9 +99,9 @@ class Loaded:
         return each * current_device().multiprocessors
 
     def starter(
-        self, grid: Shape, block: Shape, shared: int, together: bool
-    ) -> Callable[[int, int], None]:
-        """``start(stream, table)``, which queues the kernel in this shape."""
+        self, grid: Shape, block: Shape, shared: int, together: bool, parameters: Parameters
+    ) -> tuple[Callable[..., None], tuple[int, ...]]:
+        """``start`` and ``rest``: ``start(stream, *rest)`` queues the kernel in this shape."""
         driver, together = self.driver, together or self.cooperative
         if LIMITS:
             static = driver.funcGetAttribute(
@@ -103,8 +110,8 @@ class Loaded:
             _require_room(grid, static + shared, together, self.resident_blocks(block, shared))
         shape = (self.handle, *_axes(grid), *_axes(block), shared)
         if together:
-            return partial(driver.launchCooperativeKernel, *shape)
-        return lambda stream, table: driver.launchKernel(*shape, stream, table, 0)
+            return partial(driver.launchCooperativeKernel, *shape), (parameters.table,)
+        return partial(driver.launchKernel, *shape), (0, parameters.whole)
 
 
 _loaded: dict[tuple[Any, ...], Loaded] = {}
@@ -168,10 +175,10 @@ def launch(
         kernel[grid, block, 0, shared](*args)
         return
     loaded, fields = load(kernel, args, shared)
-    start, parameters = loaded.starter(grid, block, shared, together), loaded.parameters
+    start, rest = loaded.starter(grid, block, shared, together, parameters := loaded.parameters)
     with parameters.lock:
         parameters.layout.pack_into(parameters.buffer, 0, *fields)
-        start(xp().cuda.get_current_stream().ptr, parameters.table)
+        start(xp().cuda.get_current_stream().ptr, *rest)
 
 
 def resident_blocks(kernel: Kernel, block: Shape, *args: Any, shared: int = 0) -> int:

@@ -1,7 +1,6 @@
 """A launch made again and again, with only its leading arguments changing."""
 
 import ctypes
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -48,34 +47,34 @@ class Prepared:
         self.counts = sum(arg is Count for arg in args)
         self.where, self.args = (kernel, grid, block), args[len(self.slots) + self.counts :]
         self.shared, self.together = shared, together
-        self.queue: Callable[[tuple[Any, ...]], None] = self._first
+        self.ready: tuple[Any, ...] = ()
 
-    def __call__(self, *given: Array | int) -> None:
-        self.queue(given)
+    def __call__(self, *given: Any) -> None:
+        if not (self.ready or self._prepare(given)):
+            return
+        parameters, addresses, counts, start, stream, rest = self.ready
+        with parameters.lock:
+            for i, address in addresses:
+                address.value = given[i].data.ptr
+            for i, count in counts:
+                count.value = given[i]
+            start(stream().ptr, *rest)
 
-    def _first(self, given: tuple[Any, ...]) -> None:
+    def _prepare(self, given: tuple[Any, ...]) -> bool:
+        """Whether there is a launch to make: the simulator makes it here, every time."""
         first_count = len(self.slots)
         args = (*map(Slot.over, self.slots, given), *map(int, given[first_count:]), *self.args)
         if SIMULATED:
             launching.launch(*self.where, *args, shared=self.shared, together=self.together)
-            return
+            return False
         kernel, grid, block = self.where
         loaded, fields = launching.load(kernel, args, self.shared)
-        start = loaded.starter(grid, block, self.shared, self.together)
         parameters, stream = launching.Parameters(fields), xp().cuda.get_current_stream
+        start, rest = loaded.starter(grid, block, self.shared, self.together, parameters)
         parameters.layout.pack_into(parameters.buffer, 0, *fields)
         word = partial(ctypes.c_int64.from_buffer, parameters.buffer)
         end = first_count * ARRAY_BYTES
         addresses = list(enumerate(map(word, range(DATA_OFFSET, end, ARRAY_BYTES))))
         counts = [(first_count + k, word(end + 8 * k)) for k in range(self.counts)]
-
-        def queue(given: tuple[Any, ...]) -> None:
-            with parameters.lock:
-                for i, address in addresses:
-                    address.value = given[i].data.ptr
-                for i, count in counts:
-                    count.value = given[i]
-                start(stream().ptr, parameters.table)
-
-        self.queue = queue
-        queue(given)
+        self.ready = parameters, addresses, counts, start, stream, rest
+        return True

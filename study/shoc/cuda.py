@@ -82,11 +82,11 @@ def _in_pieces(dtype: Any, card: int, x: np.ndarray) -> np.ndarray:
 def transformer(like: Array, dtype: Any) -> Callable[[Array], Array]:
     """A function that gives the FFTs of arrays like this one, on the side where they are."""
     card, on_host = current_queue()[0], not gpu.is_device_array(like)
-    most = windows.THROUGH_BYTES if like.dtype == dtype and like.flags.c_contiguous else PIECE_BYTES
-    if on_host and like.size * dtype.itemsize > most:
+    size, is_plain = like.size * dtype.itemsize, like.dtype == dtype and like.flags.c_contiguous
+    if on_host and size > (windows.WHOLE_BYTES if is_plain else PIECE_BYTES):
         return partial(_in_pieces, dtype, card)
     queue = _plan(like.size // fft.POINTS, dtype, card)
-    if on_host:
+    if on_host and size <= windows.THROUGH_BYTES:
         return lambda x: _across_the_bus(queue, x, np.empty(x.shape, dtype))
     reserve, wrap = in_two_steps(like.shape, dtype)
 
@@ -95,10 +95,10 @@ def transformer(like: Array, dtype: Any) -> Callable[[Array], Array]:
         return wrap(memory)
 
     def in_a_copy(x: Array) -> Array:
-        queue(copy := gpu.to_device(x, dtype), copy)
-        return copy
+        queue(copy := windows.upload(x, dtype), copy)
+        return windows.download(copy) if on_host else copy
 
-    if like.dtype != dtype or not like.flags.c_contiguous:
+    if on_host or not is_plain:
         return in_a_copy
     return as_it_is if transfer.device_count() == 1 else lambda x: as_it_is(gpu.to_device(x))
 

@@ -1,17 +1,19 @@
 """The CPU back end: each thread takes a few levels at a time, which stay in its cache."""
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numba
 import numpy as np
+from numba import uint64
 
 from study.gpu import blocks_for
-from study.gpu.cpu.threads import share
+from study.gpu.cpu import packs
+from study.gpu.cpu.threads import claim, share
+from study.gpu.maths import prefer_wide_vectors
 from study.wave import nodes, seams
-from study.wave.cpu_transforms import SERIAL_PRODUCT, Transform, by_fft, by_products
+from study.wave.cpu_transforms import Transform, by_fft, by_products
 from study.wave.model import Basin, Levels
 from study.wave.tiling import largest_factor
 
@@ -20,7 +22,8 @@ BATCH_BYTES = 1_400_000  # of output, which fits an L2 cache
 # Rough times, in nanoseconds: work that is worth waking a thread for; a call of SciPy's FFT;
 # and one multiplication in a product of float64 matrices.
 GRAIN, CALL, TERM = 300_000, 8_000, 0.045
-BLENDED_LEVELS = 64  # at a time
+WAKING, STORE = 20_000, 0.7  # a thread that needs no Python; and writing eight bytes to memory
+BLENDED_LEVELS, RUN_BYTES = 128, 30_000  # at a time: levels, and nodes that fit an L1 cache
 
 
 @lru_cache(64)
@@ -33,35 +36,30 @@ def _method(nz: int, nx: int, ny: int, itemsize: int) -> tuple[Any, float]:
     return by_fft, 1 + butterflies
 
 
-def _share(job: Callable[[int], None], starts: range, lanes: int) -> None:
-    waiting = iter(starts)
-
-    def work(_counter: Any) -> None:
-        try:
-            for start in waiting:
-                job(start)
-        finally:
-            for _ in waiting:  # after an interrupt, leave the others nothing more to take
-                pass
-
-    share(work, lanes)
+def _worth(nanoseconds: float) -> int:
+    """Threads for compiled work. Each takes time to wake, so they grow as the root of the work."""
+    return int((nanoseconds / WAKING) ** 0.5)
 
 
-def _transform(transform: Transform, z: Any, out: np.ndarray, cost: float, threads: int) -> float:
-    """Levels of an odd ny are transformed in pairs."""
+def _in_batches(transform: Transform, z: Any, out: np.ndarray, cost: float, threads: int) -> float:
+    """SciPy's FFT takes a few levels at a time. Those of an odd ny are transformed in pairs."""
     grains, unit = int(cost * out.size / GRAIN), 1 + out.shape[2] % 2
     if grains < 2:
         return transform(z, out, 1)
     lanes = min(threads, grains, blocks_for(len(z), unit))
     batches = lanes * blocks_for(out.nbytes, lanes * BATCH_BYTES)
     batch, helping = unit * blocks_for(len(z), unit * batches), min(threads, grains) // lanes
+    waiting, totals = iter(range(0, len(z), batch)), []
 
-    totals = []
+    def work(_counter: Any) -> None:
+        try:
+            for top in waiting:
+                totals.append(transform(z[top : top + batch], out[top : top + batch], helping))
+        finally:
+            for _ in waiting:  # after an interrupt, leave the others nothing more to take
+                pass
 
-    def job(top: int) -> None:
-        totals.append(transform(z[top : top + batch], out[top : top + batch], helping))
-
-    _share(job, range(0, len(z), batch), lanes)
+    share(work, lanes)
     return totals[0]
 
 
@@ -71,24 +69,34 @@ def _weigh(among: nodes.Nodes, z: Any, chebyshev: Any, out: Any) -> None:
         nodes.weigh(among, z[level], chebyshev, out[level])
 
 
-def _blend(weights: np.ndarray, planes: np.ndarray, out: np.ndarray, threads: int) -> None:
-    """out = weights @ planes, as a stack of small products for each job."""
-    (nz, size), points = weights.shape, planes.shape[1]
-    levels = blocks_for(nz, blocks_for(nz, BLENDED_LEVELS))
-    width = min(points, 16 * max(1, SERIAL_PRODUCT // (16 * levels * size)))
-    stack = max(1, int(GRAIN / (TERM * SERIAL_PRODUCT)))
-    whole, tops = points - points % width, range(0, nz, levels)
-    spans = [(start, min(start + stack * width, whole)) for start in range(0, whole, stack * width)]
-
-    def job(number: int) -> None:
-        (start, stop), top = spans[number // len(tops)], tops[number % len(tops)]
-        some, rows = weights[top : top + levels], out[top : top + levels]
-        source, target = (a[:, start:stop].reshape(len(a), -1, width) for a in (planes, rows))
-        np.matmul(some, source.swapaxes(0, 1), out=target.swapaxes(0, 1))
-        if stop == whole:
-            np.matmul(some, planes[:, whole:], out=rows[:, whole:])
-
-    _share(job, range(len(spans) * len(tops)), min(threads, int(TERM * size * out.size / GRAIN)))
+@numba.njit(nogil=True)
+def _blend(counter: Any, weights: Any, planes: Any, out: Any) -> None:
+    """out = weights @ planes. A job is some levels of a few points, whose nodes stay in cache."""
+    prefer_wide_vectors()
+    (nz, size), points, pack = weights.shape, planes.shape[1], packs.BYTES // out.itemsize
+    run = pack * max(1, RUN_BYTES // (size * packs.BYTES))
+    room = np.zeros(size * run + 2 * pack, out.dtype)  # for aligning, and for a ragged end
+    held = room[(-np.int64(room.ctypes.data)) % packs.VECTOR_BYTES // out.itemsize :]
+    runs, tops = (points + run - 1) // run, (nz + BLENDED_LEVELS - 1) // BLENDED_LEVELS
+    job = claim(counter)
+    while job < runs * tops:
+        first, top = job % runs * run, job // runs * BLENDED_LEVELS
+        count = min(run, points - first)
+        for node in range(size):
+            for i in range(uint64(count)):
+                held[uint64(node * run) + i] = planes[node, uint64(first) + i]
+        for level in range(top, min(top + BLENDED_LEVELS, nz)):
+            for start in range(0, count, pack):
+                sums = packs.zeros(held)
+                for node in range(size):
+                    sums = packs.add_scaled(held, node * run + start, weights[level, node], sums)
+                if start + pack <= count:
+                    packs.store(out, level * points + first + start, sums)
+                else:
+                    packs.store(held, size * run, sums)
+                    for i in range(count - start):
+                        out[level * points + first + start + i] = held[size * run + i]
+        job = claim(counter)
 
 
 def solve(
@@ -102,14 +110,21 @@ def solve(
         return out, method(rate, basin, 1)(levels.z.astype(dtype), out, 1), energies
     threads = 1 if variant == "serial" else numba.get_num_threads()
     transform = method(rate, basin, min(threads, 1 + int(4 * cost * rate.size / GRAIN)))
+
+    def fill(z: np.ndarray, into: np.ndarray) -> float:
+        if method is by_fft:
+            return _in_batches(transform, z.astype(dtype), into, cost, threads)
+        return transform(z.astype(dtype), into, min(threads, len(z), _worth(2 * cost * into.size)))
+
     among = nodes.for_levels(basin, levels.lowest, levels.highest, dtype)
     blending = 0.5 + TERM * among.size * rate.itemsize / 8 + 4 * among.size / rate.size
     blending += GRAIN / 2 / out.size  # for waking the threads again
     if not among.size or among.size * cost + nz * blending > 0.9 * nz * cost:
-        return out, _transform(transform, levels.z.astype(dtype), out, cost, threads), energies
+        return out, fill(levels.z, out), energies
     planes, weights = np.empty((among.size, nx, ny), dtype), np.empty((nz, among.size), dtype)
-    total = _transform(transform, nodes.heights(among).astype(dtype), planes, cost, threads)
+    total = fill(nodes.heights(among), planes)
     if math.isfinite(total):
         _weigh(among, levels.z.astype(float), nodes.chebyshev(among.size), weights)
-        _blend(weights, planes.reshape(among.size, -1), out.reshape(nz, -1), threads)
+        most = min(threads, _worth((TERM * among.size + STORE) * out.nbytes / 8))
+        share(_blend, most, weights, planes.reshape(among.size, -1), out.ravel())
     return out, total, energies

@@ -11,6 +11,7 @@ import scipy.fft
 from numba import uint64
 
 from study.gpu import fft
+from study.gpu.cpu.threads import claim, share
 from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
 from study.wave import tiling
 from study.wave.model import Basin, folded, mode, profile
@@ -163,15 +164,18 @@ def both_sides(plane: Any, left: Any, right: Any, spare: Any, out: Any) -> None:
 
 
 @numba.njit(nogil=True, error_model="numpy")
-def multiply_out(rate: Any, tables: Any, z: Any, out: Any) -> float:
-    """Write the levels, and return the surface's sum. Rows kx and -kx have the same window."""
+def multiply_out(counter: Any, rate: Any, tables: Any, z: Any, out: Any) -> float:
+    """Write levels while any are left, and return the surface's sum.
+
+    Rows kx and -kx have the same window.
+    """
     prefer_wide_vectors()
     (left, right, modes), (nx, ny) = tables, rate.shape
     work, weights = np.empty((3, nx, ny), rate.dtype), np.empty(modes.shape[1], rate.dtype)
     spectrum, windowed, spare = work[0], work[1], work[2]
     both_sides(rate, left, right, spare, spectrum)
-    before = swap_float_mode(FLUSH_DENORMALS)
-    for level in range(len(z)):
+    before, level = swap_float_mode(FLUSH_DENORMALS), claim(counter)
+    while level < len(z):
         height = z[level]
         for i in range(len(weights)):
             weights[i] = modes[0, i] * profile(modes[1, i], modes[2, i], height)
@@ -180,6 +184,7 @@ def multiply_out(rate: Any, tables: Any, z: Any, out: Any) -> float:
             for q in range(ny):
                 windowed[row, q] = spectrum[row, q] * weights[uint64(first + q)]
         both_sides(windowed, left, right, spare, out[level])
+        level = claim(counter)
     swap_float_mode(before)
     return spectrum[0, 0]
 
@@ -187,7 +192,7 @@ def multiply_out(rate: Any, tables: Any, z: Any, out: Any) -> float:
 def by_products(rate: np.ndarray, basin: Basin, _threads: int) -> Transform:
     """For short sides. The window is even in kx and in ky, so a real transform serves."""
     tables = _product_tables(basin, rate.dtype)
-    return lambda z, out, _threads: multiply_out(rate, tables, z, out)
+    return lambda z, out, threads: share(multiply_out, threads, rate, tables, z, out)
 
 
 def by_fft(rate: np.ndarray, basin: Basin, threads: int) -> Transform:

@@ -55,6 +55,8 @@ def test_a_smaller_card(errors, count, size, shape, spread):
         (70_001, 9, (40_001, 13), None, "c8"),  # more bands than have marks
         (70_001, 9, (13, 40_001), 70, "c16"),
         (300, 17, (3001, 2999), None, "c8"),  # mostly empty tiles
+        (300, 70, (7001, 5003), None, "c8"),  # so many that only the others are launched
+        (900, 9, (7001, 5003), 50, "c16"),  # and those few are crowded
     ],
 )
 def test_every_way_to_find_a_tiles_samples(inputs, variant, count, size, shape, spread, dtype):

@@ -60,6 +60,14 @@ def test_crowded_tiles_are_cut(errors, monkeypatch):
         assert worst < 1e-6 and merged
 
 
+@pytest.mark.parametrize(("count", "shape"), [(2, (70, 70)), (30, (40, 9))])
+def test_a_sparse_job_grids_only_the_tiles_in_use(errors, monkeypatch, count, shape):
+    for name, value in {"PATCH_SAMPLES": 0, "CROWD_VISITS": 2, "is_sparse": bool}.items():
+        monkeypatch.setattr(gridding, name, value)
+    with gpu.limited(multiprocessors=1):
+        assert errors(count, 3, shape, backend="cuda").max() < 1e-6
+
+
 def test_passes_add_up(errors, monkeypatch):
     monkeypatch.setattr(gridding, "count_passes", lambda _: 3)
     assert errors(5, 4, (6, 67), stamps=9, backend="cuda", variant="sorted").max() < 1e-6

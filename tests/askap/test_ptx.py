@@ -51,7 +51,8 @@ def test_degridding(dtype):
 def test_the_sort_and_the_probe():
     plan, floats = gridding.plan(sizes(10, 7), "sorted"), np.zeros(1, np.float32)
     (one,) = plan.sort.rounds
-    for launch in (one.count, one.scan, one.place, plan.mark):
+    sparse = gridding.plan(sizes(10, 7)._replace(shape=(2000, 2000)), None)
+    for launch in (one.count, one.scan, one.place, plan.mark, sparse.list_tiles):
         ptx_of(launch)
     assert "ld.global.v4" in compiled(probe.read_pieces, floats, 1, floats, float32=True)
 

@@ -71,7 +71,7 @@ def test_a_speedup_is_against_the_fastest_peer(run):
 
 
 def test_a_slow_case_is_checked_in_full_and_sampled_on_its_slice(run, monkeypatch):
-    monkeypatch.setattr("study.bench.run.SLOW", 0)
+    monkeypatch.setattr("study.bench.timing.SLOW", 0)
     calls = []
     trial = Trial(
         lambda: calls.append("full") or ANSWER,

@@ -28,15 +28,15 @@ def corner_of(tile: Any, across: Divisor) -> Any:
 
 
 @gpu.inlined
-def hand_over(hits: Any, parts: Any, queue: Any, queued: Any, flags: Any) -> None:
-    """Queue the parts of this block's tile."""
+def hand_over(tile: Any, hits: Any, parts: Any, queue: Any, queued: Any, flags: Any) -> None:
+    """Queue the parts of a tile."""
     if cuda.threadIdx.x < WARP:
         first = 0
         if cuda.laneid == 0:
             first, flags[CROWDED] = cuda.atomic.add(queued, 0, parts), 1
         first = from_lane(0, first)
         for part in range(cuda.laneid, int32(parts), WARP):
-            entry = int32(cuda.blockIdx.x), int32(part), int32(parts), hits
+            entry = int32(tile), int32(part), int32(parts), hits
             wide_store(queue, 4 * (first + part), entry)
 
 

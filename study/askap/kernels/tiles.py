@@ -39,6 +39,7 @@ class Job(NamedTuple):
     part: Divisor  # the fewest hits in a part of it
     adding: bool  # whether an earlier pass has filled the image
     helping: bool  # whether blocks take queued parts, and the target is the stack of spare tiles
+    sparse: bool  # whether the image is clear, and ``starts`` lists the tiles for blocks to take
 
 
 @gpu.inlined
@@ -72,7 +73,7 @@ def visit(pixels: Any, corner: Any, hits: Any, count: Any, inputs: Any, job: Job
 
 
 @gpu.inlined
-def deposit(pixels: Any, blank: bool, target: Any, job: Job, adding: bool) -> None:
+def deposit(pixels: Any, blank: bool, target: Any, origin: Any, job: Job, adding: bool) -> None:
     """Empty the registers into the block's tile of the image, or into its spare tile.
 
     They pass through shared memory, and each warp writes whole rows. Rows of an image need not be
@@ -87,7 +88,7 @@ def deposit(pixels: Any, blank: bool, target: Any, job: Job, adding: bool) -> No
                 at = uint32(y + j * DOWN), uint32(x + i * ACROSS)
                 staged[0, at[0], at[1]], staged[1, at[0], at[1]] = pixels[j, i, 0], pixels[j, i, 1]
         cuda.syncthreads()  # a warp reads what others have written
-    (height, width), (top, left) = job.shape, crowds.corner_of(cuda.blockIdx.x, job.across)
+    (height, width), (top, left) = job.shape, origin
     if job.helping:
         height, width, top, left = cuda.gridDim.x * HEIGHT, WIDTH, cuda.blockIdx.x * HEIGHT, 0
     y, x = uint32(cuda.threadIdx.x) // WIDTH, uint32(cuda.threadIdx.x) % WIDTH
@@ -131,12 +132,16 @@ def grid_tiles(resident: int) -> Kernel:
             if tile >= queued[0]:
                 return
             tile, skip, left = crowds.take_over(queue)
+        elif job.sparse:
+            if tile >= starts[0]:
+                return
+            tile = starts[1 + tile]
         corner = crowds.corner_of(tile, job.across)
         among = sifting.candidates(corner, job.size, job.bands, job.strips, starts, job.samples)
         if not job.helping:
             left = sifting.count_hits(marks, job.bands, among)
             if left >= job.crowd:
-                crowds.hand_over(left, quotient(left, job.part), queue, queued, flags)
+                crowds.hand_over(tile, left, quotient(left, job.part), queue, queued, flags)
                 left = int32(0)
             if job.adding and not left:
                 return
@@ -154,7 +159,7 @@ def grid_tiles(resident: int) -> Kernel:
                 if skip >= found:
                     group, skip = int32(group + THREADS), int32(skip - found)
             if held >= MOST_HITS or not left:  # in a longer sum, rounding errors would build up
-                deposit(pixels, not held, target, job, adding)
+                deposit(pixels, not held, target, corner, job, adding)
                 held, adding = int32(0), True
             if not left:
                 return

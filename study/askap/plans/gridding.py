@@ -26,9 +26,10 @@ PATCH_SAMPLES, PATCH_WARPS = 2048, 128  # the most: in all, and for each multipr
 MOST_PASSES, LEAST_POINTS = 16, 10**8  # in a pass
 L2_SHARE = 0.35  # for a slice of the table
 MOST_LOOKS = 1 << 20  # of a tile at a sample, for each multiprocessor. More are worth a sort
-MOST_BANDS = 512  # with marks of their own, along an axis
+MOST_BANDS, MOST_ECHOES = 512, 8  # with marks of their own along an axis, and that may share each
 CROWD_VISITS, PART_VISITS = 80, 16  # by a warp: fewer do not repay a second launch, or a block
 PARTS_A_MULTIPROCESSOR = 16
+EMPTY_SHARE, EMPTY_TILES = 0.7, 40  # the least, of all and for each multiprocessor, in a sparse job
 
 
 def _slots(sizes: Sizes, words: Sequence[Slot]) -> tuple[Slot, ...]:
@@ -70,11 +71,12 @@ def _order(sizes: Sizes, variant: str | None) -> tuple[Sort, sifting.Strips, int
     no_strips, most = sifting.Strips(np.int32(-1), False, divisor(1)), most_bins(sizes.samples)
     many = sizes.samples * down * across > MOST_LOOKS * gpu.current_device().multiprocessors
     costly = many and down * across > sizes.size**2  # beside adding a sample's stamp
+    too_long = max(down, across) > MOST_BANDS * (1 if many else MOST_ECHOES)
     by_stamp = not many or down * across <= 4 * sizes.size**2  # a cached table repays more looking
     if variant != "unsorted" and by_stamp and (passes := count_passes(sizes)) > 1:
         keys = digits(sizes, (blocks_for(sizes.stamps, most), 1), (1, 0), sizes.shape[1])
         return Sort(sizes, keys), no_strips, passes
-    if variant == "unsorted" or not (variant or costly or max(down, across) > MOST_BANDS):
+    if variant == "unsorted" or not (variant or costly or too_long):
         return Sort(sizes, []), no_strips, 1
     upright = across > down
     side = max(HEIGHT, blocks_for(sizes.last[upright] + 1, most))
@@ -106,7 +108,7 @@ def _crowds(sizes: Sizes, samples: int, reach: int) -> tuple[int, int, int]:
     """
     size, multiprocessors = sizes.size, gpu.current_device().multiprocessors
     count = math.prod(_boxes(sizes, HEIGHT, WIDTH))
-    touched = (size + HEIGHT - 1) * (size + WIDTH - 1) / crowds.AREA  # tiles, by an average sample
+    touched = _tiles_touched(size)
     visits = ((size + tiles.SIDE - 1) / tiles.SIDE) ** 2 / touched / sifting.WARPS  # a warp, a hit
     hits = samples * max(min(touched, count), reach / 4)
     part = max(PART_VISITS / visits**0.5, hits / (PARTS_A_MULTIPROCESSOR * multiprocessors), 1)
@@ -114,6 +116,18 @@ def _crowds(sizes: Sizes, samples: int, reach: int) -> tuple[int, int, int]:
     if 2 * count >= RESIDENT[sizes.dtype.itemsize] * multiprocessors:
         crowd = max(crowd, 1.5 * hits / count)
     return int(crowd), min(int(part), 2**31), samples * reach // int(part) + 1
+
+
+def _tiles_touched(size: int) -> float:
+    """By an average sample."""
+    return (size + HEIGHT - 1) * (size + WIDTH - 1) / crowds.AREA
+
+
+def is_sparse(sizes: Sizes) -> bool:
+    """Whether to clear the image at the speed of memory, and then grid only the tiles in use."""
+    count = math.prod(_boxes(sizes, HEIGHT, WIDTH))
+    empty = count * math.exp(-sizes.samples * _tiles_touched(sizes.size) / count)
+    return empty > max(EMPTY_SHARE * count, EMPTY_TILES * gpu.current_device().multiprocessors)
 
 
 class ByTiles:
@@ -124,6 +138,10 @@ class ByTiles:
         image, spares = pairs(sizes.pixels, sizes), pairs(parts * crowds.AREA, sizes)
         marks = Slot(int(bands.total) * int(bands.words), np.dtype(np.uint32))
         starts, queue = Slot(int(strips.last) + 2, WORD), Slot(4 * parts, WORD)
+        occupied, sparse = down * across, not self.sort.rounds and is_sparse(sizes)
+        if sparse:
+            occupied = min(occupied, sizes.samples * reach)
+            starts = Slot(1 + occupied + down * across, WORD)
         self.marks, self.queue, self.spares = map(bytes_of, (marks, queue, spares))
         self.bytes = self.sort.bytes + self.marks + self.spares
 
@@ -132,13 +150,17 @@ class ByTiles:
         markers = blocks_for(sizes.samples, THREADS)
         shared = int(bands.total) * sifting.WARPS * WORD.itemsize
         self.mark = Prepared(sifting.mark, markers, THREADS, *args, shared=shared)
+        args = *self.sort.words, starts, source, size, np.uint32(across), occupied
+        listers = blocks_for(WARP * sizes.samples, THREADS)
+        self.list_tiles = Prepared(sifting.list_tiles, listers, THREADS, *args) if sparse else None
+        self.listed, self.image = bytes_of(starts), bytes_of(image)
 
         def prepared(done: int, helping: bool) -> Prepared:
-            blocks, target = (parts, spares) if helping else (down * across, image)
+            blocks, target = (parts, spares) if helping else (occupied, image)
             slots = *_slots(sizes, self.sort.words), target, FLAGS, starts, marks, queue, FLAGS
             some = tuple(np.int32(sizes.samples * k // passes) for k in (done, done + 1))
             where = source, size, sizes.shape, divisor(across), bands, strips, some
-            job = tiles.Job(*where, crowd, divisor(part), done > 0 and not helping, helping)
+            job = tiles.Job(*where, crowd, divisor(part), done > 0 and not helping, helping, sparse)
             kernel = tiles.grid_tiles(RESIDENT[sizes.dtype.itemsize])
             return Prepared(kernel, blocks, THREADS, *slots, job)
 
@@ -149,6 +171,10 @@ class ByTiles:
     def __call__(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> None:
         (values, *samples, table), flags, queued = inputs, mailbox.slot, mailbox.note
         words, starts = self.sort(samples, mailbox)
+        if self.list_tiles:
+            clear(image, self.image)
+            clear(starts := mailbox.scratch("listed", self.listed), self.listed)
+            self.list_tiles(*words, starts)
         self.mark(*words, marks := mailbox.scratch("marks", self.marks), flags)
         queue = mailbox.scratch("queue", self.queue)
         rest = flags, starts, marks, queue, queued

@@ -17,12 +17,15 @@ WORDS = 2
 MOST_KEPT_BYTES = 4 << 20  # of one piece of scratch memory
 
 
-def clear(array: Array) -> None:
-    """Queue the zeroing of a contiguous device array. ``fill`` takes longer to ask for it."""
+def clear(array: Array, size: int = 0) -> None:
+    """Queue the zeroing of a contiguous device array, or of so many bytes at its start.
+
+    ``fill`` takes longer to ask for it.
+    """
     if SIMULATED:
-        array[...] = 0
+        array.reshape(-1).view(np.uint8)[: size or None] = 0
     else:
-        array.data.memset_async(0, array.nbytes)
+        array.data.memset_async(0, size or array.nbytes)
 
 
 def _emit_peek(context: Any, builder: Any, kinds: Any, values: Any) -> Any:

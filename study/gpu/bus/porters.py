@@ -1,11 +1,13 @@
 """Threads that share the copies to and from pinned memory, which one core makes too slowly.
 
-Waking a thread takes as long as copying a megabyte. So a porter stays for a moment after each copy,
-watching a board for the next, and is never joined. The caller takes chunks too, and waits only for
-those that a porter has begun.
+Waking threads takes as long as copying a few megabytes. So porters are woken only for a large copy
+or a run of them, stay for a moment to watch a board for the next, and are never joined. The caller
+takes chunks too, and waits only for those that a porter has begun.
 """
 
+import math
 import threading
+import time
 from typing import Any
 
 import numba
@@ -18,7 +20,8 @@ from study.gpu.cpu.threads import add, pause, pool, read, replace
 from study.gpu.lowering import compiled_as
 
 LEAST_BYTES = 1 << 17  # for each thread
-PATIENCE = 40_000  # looks at the board, a millisecond or two, before a porter leaves
+WAKING_BYTES, LULL_SECONDS = 12 << 20, 0.005  # so much, with no longer a lull, repays waking them
+PATIENCE = 250_000  # looks at the board, about as long as a lull, before a porter leaves
 MOST_PORTERS = 7
 # The board. Chunks are numbered on from one copy to the next, so a late porter cannot mistake one.
 TAKEN, DONE, LEFT = 0, 16, 32  # counters, each on a cache line of its own
@@ -62,6 +65,16 @@ class Crew:
     def __init__(self, porters: int):
         self.board, self.busy = np.zeros(CHUNK + 1, np.int64), threading.Lock()
         self.porters, self.called = porters, 0
+        self.lately, self.until = WAKING_BYTES, math.inf  # so the first copy does the compiling
+
+    def would_help(self, size: int) -> bool:
+        """Note a copy that is to be made, and say whether porters should share it."""
+        if size < 2 * LEAST_BYTES or not self.porters:
+            return False
+        now = time.perf_counter()
+        self.lately = size + self.lately * (now < self.until)
+        self.until = now + LULL_SECONDS
+        return self.lately >= WAKING_BYTES
 
     def _serve(self, others: int) -> None:
         for _ in range(others):  # so the caller pays for waking only one
@@ -71,10 +84,10 @@ class Crew:
     def copy(self, target: np.ndarray, source: np.ndarray) -> None:
         """``target[...] = source``, for arrays of one shape that do not overlap."""
         size = target.nbytes
-        porters = min(self.porters, size // LEAST_BYTES - 1)
-        if porters < 1 or not is_plain(target, source) or not self.busy.acquire(blocking=False):
+        if not (self.would_help(size) and is_plain(target, source) and self.busy.acquire(False)):
             target[...] = source
             return
+        porters = min(self.porters, size // LEAST_BYTES - 1)
         try:
             if (missing := porters - self.called + self.board.item(LEFT)) > 0:
                 pool(MOST_PORTERS).submit(self._serve, missing - 1)
@@ -91,4 +104,5 @@ def is_plain(target: np.ndarray, source: np.ndarray) -> bool:
     return alike and target.flags.carray and source.flags.c_contiguous
 
 
-copy = Crew(min(MOST_PORTERS, numba.config.NUMBA_NUM_THREADS - 1)).copy
+_crew = Crew(min(MOST_PORTERS, numba.config.NUMBA_NUM_THREADS - 1))
+copy, would_help = _crew.copy, _crew.would_help

@@ -20,7 +20,8 @@ from study.gpu.jit import SIMULATED
 from study.gpu.streams import transfer
 
 THROUGH_BYTES = 8 << 20  # the most for ``through``, beyond which overlapping pieces is faster
-LEAST_BYTES = 1 << 19  # the driver is as quick with less
+LEAST_BYTES = 3 << 18  # the driver is as quick with less
+WHOLE_BYTES = 64 << 20  # the most for one thread to send, work on and fetch, with no overlap
 PIECES, LEAST_PIECE_BYTES, MOST_PIECE_BYTES = 4, 2 << 20, 16 << 20
 
 _idle: dict[int, list[Mapped]] = defaultdict(list)
@@ -89,9 +90,13 @@ def _relay(on_host: np.ndarray, on_card: Array, upward: bool) -> None:
     idle.append(window)
 
 
+def _suits(values: Array) -> bool:
+    return values.nbytes >= LEAST_BYTES and porters.would_help(values.nbytes)
+
+
 def upload(values: Array, dtype: Any = None) -> Array:
     """``to_device``, at the speed of the bus. The card converts a very large array's type."""
-    if is_device_array(values) or values.nbytes < LEAST_BYTES:
+    if is_device_array(values) or not _suits(values):
         return to_device(values, dtype)
     as_it_is = values.nbytes > MOST_PIECE_BYTES and values.dtype.char not in "gG"
     source = to_host(values, values.dtype.newbyteorder("=") if as_it_is or dtype is None else dtype)
@@ -103,7 +108,7 @@ def download(values: Array, into: np.ndarray | None = None) -> np.ndarray:
     """``to_host`` for a device array; or into a contiguous one of its size and type."""
     source = to_device(values)
     target = np.empty(source.shape, source.dtype) if into is None else into
-    if source.nbytes < LEAST_BYTES:
+    if not _suits(source):
         transfer(target, source)
         finish()
     else:

@@ -82,13 +82,18 @@ def pool(threads: int) -> ThreadPoolExecutor:
     return _pool(threads, os.getpid())
 
 
-def share(work: Callable[..., None], most: int, *args: Any) -> None:
-    """Run ``work(counter, *args)`` on up to ``most`` threads. It must release the GIL."""
-    counter, team = np.zeros(1, np.int64), pool(numba.config.NUMBA_NUM_THREADS)
-    threads = min(most, numba.get_num_threads()) if most > 1 else 1
-    helpers = [team.submit(work, counter, *args) for _ in range(threads - 1)]
+def share(work: Callable[..., Any], most: int, *args: Any) -> Any:
+    """Run ``work(counter, *args)`` on up to ``most`` threads, and return this one's result.
+
+    It must release the GIL.
+    """
+    counter = np.zeros(1, np.int64)
+    if most <= 1:
+        return work(counter, *args)
+    team, others = pool(numba.config.NUMBA_NUM_THREADS), min(most, numba.get_num_threads()) - 1
+    helpers = [team.submit(work, counter, *args) for _ in range(others)]
     try:
-        work(counter, *args)
+        return work(counter, *args)
     finally:
         for helper in helpers:
             if not helper.cancel():
