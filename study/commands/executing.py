@@ -18,6 +18,9 @@ from nbformat import NotebookNode
 
 from study import files
 
+# Numba keeps millions of objects, and searching them all for garbage takes a tenth of a run.
+FEWER_COLLECTIONS = "__import__('gc').set_threshold(2000, 10, 100)"
+
 
 class RunFailed(RuntimeError):
     """A notebook stopped with an error."""
@@ -39,6 +42,7 @@ class ThisPython(AsyncKernelManager):
             env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         # Shutting a kernel down interrupts it first, which it would log as an error.
         arguments = [*settings.get("extra_arguments", ()), "--IPKernelApp.log_level=CRITICAL"]
+        arguments.append(f"--IPKernelApp.exec_lines={FEWER_COLLECTIONS}")
         return super().start_kernel(**settings | {"env": env, "extra_arguments": arguments})
 
 
@@ -76,6 +80,7 @@ def execute(notebook: Path, values: Mapping[str, Any], *, bar: bool = True) -> O
                 kernel_name="python3",
                 kernel_manager_class=ThisPython,
                 autosave_cell_every=0,  # save between cells, never during a measurement
+                shutdown_kernel="immediate",  # freeing a compiler's objects one by one takes seconds
                 progress_bar=bar and progress,
             )
         except papermill.PapermillExecutionError as cause:

@@ -84,7 +84,8 @@ def list_tiles(
 
     ``listed`` starts as zeros. It gets their count, room for the ``most`` there can be, and flags.
     """
-    if (i := cuda.grid(1) // WARP) < source.samples:
+    i = cuda.grid(1) // WARP
+    if i < source.samples:
         row, col, _, _ = read((rows, cols, stamps), source, i)
         top, left = uint32(row) // HEIGHT, uint32(col) // WIDTH
         tall = int32(uint32(row + size - 1) // HEIGHT - top + 1)
