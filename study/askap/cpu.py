@@ -13,7 +13,10 @@ from numba.extending import register_jitable
 
 from study.askap.model import Sizes, Solve, multiply_add
 from study.gpu import blocks_for, to_host
+from study.gpu.bus import porters
 from study.gpu.bus.transfer import in_threads
+from study.gpu.cpu.crew import share
+from study.gpu.cpu.threads import add, claim
 from study.gpu.maths import prefer_wide_vectors
 
 VARIANTS = ("threaded", "serial")
@@ -21,6 +24,7 @@ BAND_PIXELS = 1 << 16  # their sums should stay in one core's L2 cache
 FEWEST_ROWS = 16  # of a band, however wide, or each stamp would be fetched a sliver at a time
 SHALLOW = 512  # stamps on a pixel. More are summed in double precision, to keep its accuracy
 TASK_POINTS, TASKS_A_THREAD = 250_000, 4  # less work than this is not worth waking a thread for
+TASK_INDICES = 1 << 14
 FRESH_BYTES = 32 << 20  # a larger array always comes straight from the operating system
 CACHED_TABLE_BYTES = 1 << 20  # a smaller table stays in cache in any order
 AS_GIVEN = np.zeros(0, np.int32)  # the order of samples that are not sorted
@@ -65,7 +69,7 @@ def divide(rows: Any, size: int, height: int, order: Any, tallest: int, parts: i
 
     Returns each band's top and first member, and the members: the samples that touch it.
     """
-    changes, share = np.zeros(height + 1, np.int32), len(rows) * size // parts
+    changes, fair = np.zeros(height + 1, np.int32), len(rows) * size // parts
     for row in rows:
         changes[row] += 1
         changes[row + size] -= 1
@@ -73,7 +77,7 @@ def divide(rows: Any, size: int, height: int, order: Any, tallest: int, parts: i
     band = depth = load = 0
     band_of = changes  # each is replaced once it has been read
     for y in range(height):
-        if y - bands[band, 0] == tallest or load > share:
+        if y - bands[band, 0] == tallest or load > fair:
             band, load = band + 1, 0
             bands[band, 0] = y
         depth += changes[y]
@@ -137,6 +141,33 @@ def degrid_some(inputs: Any, order: Any, values: Any, start: int, stop: int) -> 
             total += complex(re, im)
         values[k] = total
     return True
+
+
+@numba.njit(nogil=True)
+def _look_over(counter: Any, indices: Any, most: int, found: Any) -> None:
+    start = TASK_INDICES * claim(counter)
+    while start < len(indices):
+        some, beyond = indices[start : start + TASK_INDICES], False
+        for k in range(len(some)):
+            beyond |= some[k] > uint64(most)
+        add(found, 0, beyond)
+        start = TASK_INDICES * claim(counter)
+
+
+def exceeds(indices: Any, most: int) -> bool:
+    """Whether any of some unsigned indices does. A GPU would wait long for one thread to look."""
+    threads = min(porters.MOST_THREADS, len(indices) // TASK_INDICES)
+    if threads < 2 or type(indices) is not np.ndarray or not indices.flags.carray:
+        return indices[indices.argmax()] > most
+    share(
+        _look_over,
+        threads,
+        indices,
+        most,
+        found := np.zeros(1, np.int64),
+        patience=porters.PATIENCE,
+    )
+    return found.item() > 0
 
 
 def _by_stamp(stamps: np.ndarray, table: np.ndarray) -> np.ndarray:

@@ -10,12 +10,11 @@ from study import checks, gpu
 from study.askap import cpu, cuda
 from study.askap.model import Samples, Sizes
 from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
-from study.gpu.bus.transfer import device_count, in_threads
+from study.gpu.bus.transfer import device_count
 from study.gpu.bus.windows import download
 from study.gpu.routes import Route, Routes
 
 LARGEST = 2**31 - 1  # samples, stamps or pixels
-WORTH_A_THREAD = 100_000  # indices to test
 UNSIGNED = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}
 Shape = tuple[int, int]
 _routes = Routes()
@@ -53,14 +52,10 @@ def _require_equal_lengths(**arrays: Array) -> None:
 
 def _require_within(samples: Sequence[Array], last: tuple[int, int, int]) -> None:
     """Raise for the first row, column or stamp number that is out of range."""
-    wide = [each if each.dtype in UNSIGNED else each.astype(np.int64) for each in samples]
-    views = [each.view(UNSIGNED[each.dtype]) for each in wide]  # so a negative index is a large one
-    shared = len(views[0]) > WORTH_A_THREAD and not any(map(gpu.is_device_array, views))
-    largest = [*in_threads(lambda each: each[each.argmax()], views, len(views) if shared else 1)]
-    for name, indices, unsigned, found, most in zip(
-        Samples._fields, samples, views, largest, last, strict=True
-    ):
-        if found > most:
+    for name, indices, most in zip(Samples._fields, samples, last, strict=True):
+        wide = indices if indices.dtype in UNSIGNED else indices.astype(np.int64)
+        unsigned = wide.view(UNSIGNED[wide.dtype])  # so a negative index is a large one
+        if cpu.exceeds(unsigned, most):
             i = int((unsigned > most).argmax())
             fault = "is not in the table" if name == "stamps" else "puts a stamp outside the image"
             raise ValueError(

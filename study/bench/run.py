@@ -5,7 +5,7 @@ import datetime
 import gc
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from study.bench.cases import Case, Trial, Unavailable, Variant
 from study.bench.checking import CheckError, check
 from study.gpu import cache
 
+TURNS, BRIEF = 4, 0.01  # in a race, for each variant that takes under so many seconds
 HEADROOM = 1.1  # reading alone can beat the copy rate, but not by more than this
 
 
@@ -29,6 +30,7 @@ class Measurements:
         self.name, self.preset, self.parameters, self.overrides = name, preset, chosen, overrides
         self.has_gpu = gpu.available()
         self.ceilings: dict[str, float] = {}
+        self._rivals: dict[str, Callable[[], None]] | None = None  # in a race
         self._rows: dict[Any, list[dict[str, Any]]] = {}
 
     def measure_ceilings(self) -> None:
@@ -55,6 +57,19 @@ class Measurements:
                     raise
             gc.collect(1)
 
+    def race(self, case: Case, variants: Sequence[Variant]) -> None:
+        """Measure them, and then let the brief ones take turns, since a host's speed drifts."""
+        self._rivals = {}
+        try:
+            self.measure(case, variants)
+            with timing.machine_lock():
+                for _ in range(TURNS - 1):
+                    for sample_again in self._rivals.values():
+                        timing.await_idle_threads()
+                        sample_again()
+        finally:
+            self._rivals = None
+
     def _measure(self, case: Case, variant: Variant) -> float:
         """Record a variant's error, first call, compile time and samples. Returns the median."""
         case.answer  # noqa: B018  (computed first, so that its compilations are not the variant's)
@@ -70,8 +85,17 @@ class Measurements:
         fraction, action = trial.slice if trial.slice and first > timing.SLOW else (1.0, trial.run)
         if variant.backend == "cpu":
             timing.await_idle_threads()
-        seconds = np.array(timing.sample(action, trial.reset, trial.clock, trial.fewest))
-        seconds /= fraction * trial.repeats
+
+        def sample() -> list[float]:
+            found = timing.sample(action, trial.reset, trial.clock, trial.fewest)
+            return [each / (fraction * trial.repeats) for each in found]
+
+        def sample_again() -> None:
+            count = len(seconds)
+            seconds.extend(sample())
+            rows[:count] = _samples(timed, "time", seconds)
+
+        seconds = sample()
         median, rows = float(np.median(seconds)), self._begin(case, variant, "ok")
         common = rows.pop()
         timed = common | {"slice": fraction, **self._floor(variant, trial, median)}
@@ -83,6 +107,8 @@ class Measurements:
             rows += _samples(common | {"unit": ""}, f"{ceiling} demand", [need])
         for stage, action in trial.stages.items():
             rows += _samples(common, stage, timing.sample(action))
+        if self._rivals is not None and median < BRIEF:
+            self._rivals[variant.name] = sample_again
         return median
 
     def _floor(self, variant: Variant, trial: Trial, seconds: float) -> dict[str, Any]:

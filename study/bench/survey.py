@@ -86,6 +86,6 @@ class Survey(Measurements):
             trial = job.ours.prepare(job.case)
             found = costs(trial, self.backend == "cuda") | {"data": (job.data, "B")}
         case = dataclasses.replace(job.case, name=draw.function, axes=where)
-        self.measure(case, [dataclasses.replace(job.ours, prepare=lambda _: trial), *job.peers])
+        self.race(case, [dataclasses.replace(job.ours, prepare=lambda _: trial), *job.peers])
         for quantity, (value, unit) in found.items():
             self.note(draw.function, job.ours.name, quantity, value, unit, **where)

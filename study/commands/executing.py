@@ -80,7 +80,7 @@ def execute(notebook: Path, values: Mapping[str, Any], *, bar: bool = True) -> O
                 kernel_name="python3",
                 kernel_manager_class=ThisPython,
                 autosave_cell_every=0,  # save between cells, never during a measurement
-                shutdown_kernel="immediate",  # freeing a compiler's objects one by one takes seconds
+                shutdown_kernel="immediate",  # freeing Numba's objects one by one takes seconds
                 progress_bar=bar and progress,
             )
         except papermill.PapermillExecutionError as cause:

@@ -64,17 +64,18 @@ def cut(x: Array, job: Job, count: int) -> list[Box]:
     return list(itertools.product(*slices))
 
 
-def with_halo(x: Array, box: Box, job: Job) -> tuple[Array, Box]:
+def with_halo(x: Array, box: Box, job: Job, upload: bool = False) -> tuple[Array, Box]:
     """A box's values with their halo, and where the box lies among them."""
     f, axis, own, n = job.filter, job.axis, box[job.axis], x.shape[job.axis]
 
     def along(start: int, stop: int) -> Array:
-        return x[(*box[:axis], slice(start, stop), *box[axis + 1 :])]
+        values = x[(*box[:axis], slice(start, stop), *box[axis + 1 :])]
+        return windows.upload(values) if upload else values
 
     start, stop = own.start - f.halo[0], own.stop + f.halo[1]
     if f.mode == WRAP and own != slice(0, n) and (start < 0 or stop > n):
         parts = along(n + min(start, 0), n), along(max(start, 0), stop), along(0, max(stop - n, 0))
-        piece = gpu.namespace(x).concatenate(parts, axis)
+        piece = gpu.namespace(parts[0]).concatenate(parts, axis)
     else:
         start = max(start, 0)
         piece = along(start, stop)
@@ -136,11 +137,11 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
         box, device = turn
         with transfer.lane(device) as lane:
             with x.device if on_card else contextlib.nullcontext():
-                piece, own = with_halo(x, box, job)
-            if not on_card and piece.size * dtype.itemsize <= windows.THROUGH_BYTES:
+                piece, own = with_halo(x, box, job, upload=by_porters)
+            if by_porters:
+                windows.download(filter_shard(piece, job, "cuda")[own], out[box])
+            elif not on_card and piece.size * dtype.itemsize <= windows.THROUGH_BYTES:
                 windows.through(partial(_on_mapped, job), piece, dtype, out[box], own)
-            elif by_porters and out[box].flags.c_contiguous:
-                windows.download(filter_shard(windows.upload(piece), job, "cuda")[own], out[box])
             else:
                 lane.download(filter_shard(lane.upload(piece, dtype), job, "cuda")[own], out[box])
 
@@ -154,7 +155,10 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
         lanes = transfer.lane_count()
         count = gpu.blocks_for(size, min(transfer.piece_bytes(size, lanes), room // COPIES))
     boxes = cut(x, job, len(devices) * gpu.blocks_for(count, len(devices)))
-    each = shard_bytes(x, boxes, job)
+    each, by_porters = (
+        shard_bytes(x, boxes, job),
+        by_porters and all(out[b].flags.carray for b in boxes),
+    )
     if each > COPIES * transfer.BUFFER_BYTES and not by_porters:  # as a very long halo can make it
         for device in set(devices):
             with transfer.on_device(device):

@@ -13,7 +13,7 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.gpu.cpu.threads import share
+from study.gpu.cpu.crew import share
 from study.gpu.routes import Route
 from study.nbody import loops, model
 from study.nbody.problem import Problem, explain_fault

@@ -12,8 +12,9 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 from study import gpu
 from study.gpu.arrays import Array
 from study.gpu.bus.transfer import in_threads
+from study.gpu.cpu.crew import share
 from study.gpu.cpu.octets import Square, on_octets, transposed
-from study.gpu.cpu.threads import claim, read, replace, share
+from study.gpu.cpu.threads import claim, read, replace
 from study.gpu.division import Divisor, divisor
 from study.gpu.fft import forward, multiply, roots
 from study.gpu.maths import prefer_wide_vectors

@@ -15,7 +15,8 @@ from numba import uint64
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from study.gpu import blocks_for, to_host
-from study.gpu.cpu.threads import add, claim, share
+from study.gpu.cpu.crew import share
+from study.gpu.cpu.threads import add, claim, pause, read
 from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
 from study.stencil.model import Coefficients, Tissue, span, start, update
 from study.stencil.state import State
@@ -103,8 +104,8 @@ def advance_tiles(
     job = claim(counter)
     while job < turns * tiles:
         turn, tile = job // tiles, job % tiles
-        while add(finished, 0, 0) < turn * tiles:  # the turn before is still in other hands
-            pass
+        while read(finished, 0) < turn * tiles:  # the turn before is still in other hands
+            pause()
         to = 4 if (turns - turn) % 2 else 2
         of = 6 - to if turn else 0
         fields = relay[of].ravel(), relay[of + 1].ravel(), relay[to].ravel(), relay[to + 1].ravel()

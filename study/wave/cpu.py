@@ -9,8 +9,10 @@ import numpy as np
 from numba import uint64
 
 from study.gpu import blocks_for
+from study.gpu.bus.transfer import in_threads
 from study.gpu.cpu import packs
-from study.gpu.cpu.threads import claim, share
+from study.gpu.cpu.crew import NO_PATIENCE, PATIENCE, share
+from study.gpu.cpu.threads import claim
 from study.gpu.maths import prefer_wide_vectors
 from study.wave import nodes, seams
 from study.wave.cpu_transforms import Transform, by_fft, by_products
@@ -22,7 +24,10 @@ BATCH_BYTES = 1_400_000  # of output, which fits an L2 cache
 # Rough times, in nanoseconds: work that is worth waking a thread for; a call of SciPy's FFT;
 # and one multiplication in a product of float64 matrices.
 GRAIN, CALL, TERM = 300_000, 8_000, 0.045
-WAKING, STORE = 20_000, 0.7  # a thread that needs no Python; and writing eight bytes to memory
+SHARE, STORE = (
+    100_000,
+    0.7,
+)  # what is worth a thread that needs no Python; and writing eight bytes to memory
 BLENDED_LEVELS, RUN_BYTES = 128, 30_000  # at a time: levels, and nodes that fit an L1 cache
 
 
@@ -36,11 +41,6 @@ def _method(nz: int, nx: int, ny: int, itemsize: int) -> tuple[Any, float]:
     return by_fft, 1 + butterflies
 
 
-def _worth(nanoseconds: float) -> int:
-    """Threads for compiled work. Each takes time to wake, so they grow as the root of the work."""
-    return int((nanoseconds / WAKING) ** 0.5)
-
-
 def _in_batches(transform: Transform, z: Any, out: np.ndarray, cost: float, threads: int) -> float:
     """SciPy's FFT takes a few levels at a time. Those of an odd ny are transformed in pairs."""
     grains, unit = int(cost * out.size / GRAIN), 1 + out.shape[2] % 2
@@ -49,18 +49,12 @@ def _in_batches(transform: Transform, z: Any, out: np.ndarray, cost: float, thre
     lanes = min(threads, grains, blocks_for(len(z), unit))
     batches = lanes * blocks_for(out.nbytes, lanes * BATCH_BYTES)
     batch, helping = unit * blocks_for(len(z), unit * batches), min(threads, grains) // lanes
-    waiting, totals = iter(range(0, len(z), batch)), []
 
-    def work(_counter: Any) -> None:
-        try:
-            for top in waiting:
-                totals.append(transform(z[top : top + batch], out[top : top + batch], helping))
-        finally:
-            for _ in waiting:  # after an interrupt, leave the others nothing more to take
-                pass
+    def fill(lane: int) -> list[float]:
+        tops = range(lane * batch, len(z), lanes * batch)
+        return [transform(z[top : top + batch], out[top : top + batch], helping) for top in tops]
 
-    share(work, lanes)
-    return totals[0]
+    return [*in_threads(fill, range(lanes), threads)][0][0]
 
 
 @numba.njit(error_model="numpy")
@@ -114,7 +108,7 @@ def solve(
     def fill(z: np.ndarray, into: np.ndarray) -> float:
         if method is by_fft:
             return _in_batches(transform, z.astype(dtype), into, cost, threads)
-        return transform(z.astype(dtype), into, min(threads, len(z), _worth(2 * cost * into.size)))
+        return transform(z.astype(dtype), into, min(threads, len(z), int(cost * into.size / SHARE)))
 
     among = nodes.for_levels(basin, levels.lowest, levels.highest, dtype)
     blending = 0.5 + TERM * among.size * rate.itemsize / 8 + 4 * among.size / rate.size
@@ -125,6 +119,7 @@ def solve(
     total = fill(nodes.heights(among), planes)
     if math.isfinite(total):
         _weigh(among, levels.z.astype(float), nodes.chebyshev(among.size), weights)
-        most = min(threads, _worth((TERM * among.size + STORE) * out.nbytes / 8))
-        share(_blend, most, weights, planes.reshape(among.size, -1), out.ravel())
+        most = min(threads, int((TERM * among.size + STORE) * out.nbytes / 8 / SHARE))
+        patience = NO_PATIENCE if method is by_fft else PATIENCE
+        share(_blend, most, weights, planes.reshape(among.size, -1), out.ravel(), patience=patience)
     return out, total, energies

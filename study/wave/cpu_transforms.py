@@ -11,7 +11,8 @@ import scipy.fft
 from numba import uint64
 
 from study.gpu import fft
-from study.gpu.cpu.threads import claim, share
+from study.gpu.cpu.crew import share
+from study.gpu.cpu.threads import claim
 from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
 from study.wave import tiling
 from study.wave.model import Basin, folded, mode, profile
@@ -164,11 +165,8 @@ def both_sides(plane: Any, left: Any, right: Any, spare: Any, out: Any) -> None:
 
 
 @numba.njit(nogil=True, error_model="numpy")
-def multiply_out(counter: Any, rate: Any, tables: Any, z: Any, out: Any) -> float:
-    """Write levels while any are left, and return the surface's sum.
-
-    Rows kx and -kx have the same window.
-    """
+def multiply_out(counter: Any, rate: Any, tables: Any, z: Any, out: Any, total: Any) -> None:
+    """Write the levels, and the surface's sum. Rows kx and -kx have the same window."""
     prefer_wide_vectors()
     (left, right, modes), (nx, ny) = tables, rate.shape
     work, weights = np.empty((3, nx, ny), rate.dtype), np.empty(modes.shape[1], rate.dtype)
@@ -186,13 +184,18 @@ def multiply_out(counter: Any, rate: Any, tables: Any, z: Any, out: Any) -> floa
         both_sides(windowed, left, right, spare, out[level])
         level = claim(counter)
     swap_float_mode(before)
-    return spectrum[0, 0]
+    total[0] = spectrum[0, 0]
 
 
 def by_products(rate: np.ndarray, basin: Basin, _threads: int) -> Transform:
     """For short sides. The window is even in kx and in ky, so a real transform serves."""
-    tables = _product_tables(basin, rate.dtype)
-    return lambda z, out, threads: share(multiply_out, threads, rate, tables, z, out)
+    tables, total = _product_tables(basin, rate.dtype), np.empty(1)
+
+    def transform(z: np.ndarray, out: np.ndarray, threads: int) -> float:
+        share(multiply_out, threads, rate, tables, z, out, total)
+        return total.item()
+
+    return transform
 
 
 def by_fft(rate: np.ndarray, basin: Basin, threads: int) -> Transform:

@@ -13,7 +13,8 @@ from study import gpu
 from study.gpu import cufft
 from study.gpu.arrays import Array
 from study.gpu.bus.windows import upload
-from study.gpu.cpu.threads import claim, share
+from study.gpu.cpu.crew import NO_PATIENCE, share
+from study.gpu.cpu.threads import claim
 from study.wave import layers
 from study.wave.kernels import flow
 from study.wave.layers import Recipe
@@ -94,7 +95,8 @@ class Cpu:
         return scipy.fft.irfft(scipy.fft.ifft(spectra, axis=-2, **options), plane[1], **options)
 
     def spread(self, spectra: Any, basin: Basin, recipe: Recipe, table: Array, out: Array) -> None:
-        share(_spread, self._workers(out.size), spectra, basin, recipe, table, out)
+        args = spectra, basin, recipe, table, out
+        share(_spread, self._workers(out.size), *args, patience=NO_PATIENCE)
 
     def evaluate(
         self, flat: Array, elevations: Array, recipe: Recipe, table: Array, out: Array, first: int
@@ -104,7 +106,7 @@ class Cpu:
         inputs = flat.reshape(frames, -1, points), elevations.reshape(frames, points)
         workers = self._workers(recipe.layers * elevations.size * out.shape[2])
         to = out.reshape(*out.shape[:3], points), first
-        share(_evaluate, workers, *inputs, recipe, table, to)
+        share(_evaluate, workers, *inputs, recipe, table, to, patience=NO_PATIENCE)
         return []
 
 

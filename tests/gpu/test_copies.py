@@ -1,8 +1,9 @@
 """Copies that porters share, and those that cross the bus through a window."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pytest
 
@@ -10,37 +11,33 @@ from study import gpu
 from study.gpu.bus import porters, windows
 
 
-@pytest.mark.parametrize("count", [0, 3])
-def test_each_copy_is_whole_when_it_returns_and_touches_nothing_else(count, monkeypatch):
+def test_each_copy_is_whole_when_it_returns_and_touches_nothing_else(monkeypatch):
     monkeypatch.setattr(porters, "WAKING_BYTES", 0)
-    crew, rng = porters.Crew(count), np.random.default_rng(0)
-    for turn, size in enumerate(rng.integers(1, 2_000_000, 200)):
+    for turn, size in enumerate(np.random.default_rng(0).integers(1, 2_000_000, 200)):
         source, room = np.full(size, turn + 1, np.uint8), np.zeros(size + 2, np.uint8)
-        crew.copy(room[1:-1], source)
+        porters.copy(room[1:-1], source)
         source[:] = 0
         assert (room[1:-1] == turn + 1).all() and room[0] == room[-1] == 0
 
 
-def test_porters_leave_and_are_called_again_only_for_much_work():
-    crew, large = porters.Crew(2), porters.WAKING_BYTES // 8
-    for size, calls in ((large, 2), (large // 4, 2), (large, 4)):
-        time.sleep(2 * porters.LULL_SECONDS)
-        crew.copy(target := np.zeros(size, int), values := np.arange(size))
-        assert np.array_equal(target, values)
-        for _ in range(3000):
-            time.sleep(0.01 * (crew.board[porters.LEFT] < calls))
-        assert crew.called == crew.board[porters.LEFT] == calls
+def test_threads_are_called_only_for_a_large_copy_or_a_run_of_them(monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 2)
+    monkeypatch.setattr(porters._Lately, "until", 0)
+    monkeypatch.setattr(porters._Lately, "size", 0)
+    moments, half = iter([1, 1.001, 2, 3]), porters.WAKING_BYTES // 2
+    monkeypatch.setattr(porters, "time", SimpleNamespace(perf_counter=moments.__next__))
+    assert [porters.would_help(k * half) for k in (1, 1, 1, 2)] == [False, True, False, True]
 
 
 def test_threads_may_copy_at_once_and_arrays_need_not_be_alike():
-    crew, values = porters.Crew(2), np.arange(600_011)
+    values = np.arange(2_000_003)
 
     def copied(source):
-        crew.copy(target := np.zeros_like(values), source)
+        porters.copy(target := np.zeros_like(values), source)
         return np.array_equal(target, source)
 
     with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(copied, 10 * [values, values + 1, values[::-1], values.astype(">i4")]))
+        assert all(pool.map(copied, 5 * [values, values + 1, values[::-1], values.astype(">i4")]))
 
 
 @pytest.mark.kernels

@@ -29,7 +29,7 @@ MOST_LOOKS = 1 << 20  # of a tile at a sample, for each multiprocessor. More are
 MOST_BANDS, MOST_ECHOES = 512, 8  # with marks of their own along an axis, and that may share each
 CROWD_VISITS, PART_VISITS = 80, 16  # by a warp: fewer do not repay a second launch, or a block
 PARTS_A_MULTIPROCESSOR = 16
-EMPTY_SHARE, EMPTY_TILES = 0.7, 40  # the least, of all and for each multiprocessor, in a sparse job
+EMPTY_SHARE, EMPTY_TILES = 0.7, 80  # the least, of all and for each multiprocessor, in a sparse job
 
 
 def _slots(sizes: Sizes, words: Sequence[Slot]) -> tuple[Slot, ...]:

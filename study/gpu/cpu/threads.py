@@ -1,16 +1,10 @@
-"""CPU threads that take jobs from one counter, so that nobody waits for a thread with no core.
-
-A ``prange`` spins until each of its threads has arrived, which can take a scheduler's whole tick.
-"""
+"""Counters that CPU threads share in compiled code, and pools of threads for Python's own."""
 
 import os
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import register_jitable
@@ -80,21 +74,3 @@ def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
 def pool(threads: int) -> ThreadPoolExecutor:
     """Starting threads takes as long as a small job, so they are kept. A fork loses them."""
     return _pool(threads, os.getpid())
-
-
-def share(work: Callable[..., Any], most: int, *args: Any) -> Any:
-    """Run ``work(counter, *args)`` on up to ``most`` threads, and return this one's result.
-
-    It must release the GIL.
-    """
-    counter = np.zeros(1, np.int64)
-    if most <= 1:
-        return work(counter, *args)
-    team, others = pool(numba.config.NUMBA_NUM_THREADS), min(most, numba.get_num_threads()) - 1
-    helpers = [team.submit(work, counter, *args) for _ in range(others)]
-    try:
-        return work(counter, *args)
-    finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
