@@ -9,10 +9,10 @@ import numba
 import numpy as np
 
 from study.filtering.model import Filter, Launch, Shape, around, chain
-from study.filtering.tiles import GATHERED, Sweep, entry
+from study.filtering.tiles import GATHERED, Sweep, entry, run_round
 from study.gpu import blocks_for
-from study.gpu.bus import transfer
 from study.gpu.cpu import packs
+from study.gpu.cpu.crew import share
 
 VARIANTS = ("folded", "tiled")
 ROUND_REACH = 400
@@ -20,6 +20,8 @@ TILE_BYTES = 12_000
 MOST_SINGLE_TAPS = 2048  # a longer float32 sum drifts visibly from the true one
 WIDEST = 64  # columns in a tile
 SHORT_PIECE = 16
+SHARES = 4  # for each thread, so that a late one holds nobody up
+NO_COUNTER = np.zeros(1, np.int64)
 # In multiply-adds of a whole vector: gathering or moving one value, and waking a thread.
 GATHER_COST, MOVE_COST, THREAD_COST = 5, 2, 250_000
 
@@ -79,18 +81,14 @@ def _round(r: Filter, shape: Shape, variant: str | None, threaded: bool) -> Laun
         parts += [(0, ends.head, ends.length, []), (n - ends.tail, n, ends.length, [])]
     sweeps = np.array([_sweep(r, shape, *part) for part in parts if part[0] < part[1]], np.int64)
     reals = np.concatenate([[r.cval], r.weights, stages[0], stages[-1]]).astype(r.dtype)
-    run_round = entry(r.dtype)
     most = worthwhile(r, math.prod(shape)) if threaded else 1
 
     def shared(source: np.ndarray, target: np.ndarray) -> None:
-        shares = min(most, threads())
+        source, team = source.view(), min(most, threads())
+        source.flags.writeable = False  # as it is compiled for
+        share(run_round, team, sweeps, reals, SHARES * team, source, target)
 
-        def work(share: int) -> None:
-            run_round(sweeps, reals, share, shares, source, target)
-
-        list(transfer.in_threads(work, range(shares), threads()))
-
-    return shared if most > 1 else partial(run_round, sweeps, reals, 0, 1)
+    return shared if most > 1 else partial(entry(r.dtype), NO_COUNTER, sweeps, reals, 1)
 
 
 @lru_cache(256)

@@ -15,6 +15,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from study.filtering.model import extend
 from study.gpu.cpu import packs
+from study.gpu.cpu.threads import claim
 from study.gpu.maths import prefer_wide_vectors
 
 BLOCK_BYTES = 8192  # of a tile, taken through every stage before the next block is begun
@@ -205,13 +206,19 @@ def run_sweep(source: Any, target: Any, s: Sweep, reals: Any, tile: Any, part: A
 
 
 @numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-def run_round(sweeps: Any, reals: Any, k: int, m: int, source: Any, target: Any) -> None:
-    """Do share k of m of every sweep. They write different parts of the target."""
-    for row in sweeps:
-        s = Sweep(*to_fixed_tuple(row, FIELDS))
-        scratch = np.zeros(s.room * (1 if s.stages else 2) + packs.VECTOR_BYTES, source.dtype)
-        aligned = scratch[(-int64(scratch.ctypes.data) & 63) // source.itemsize :]
-        run_sweep(source, target, s, reals, aligned, (k, m))
+def run_round(counter: Any, sweeps: Any, reals: Any, m: int, source: Any, target: Any) -> None:
+    """Take shares of every sweep, of which there are m. They write different parts of the target.
+
+    The counter is not touched if there is only one.
+    """
+    k = claim(counter) if m > 1 else 0
+    while k < m:
+        for row in sweeps:
+            s = Sweep(*to_fixed_tuple(row, FIELDS))
+            scratch = np.zeros(s.room * (1 if s.stages else 2) + packs.VECTOR_BYTES, source.dtype)
+            aligned = scratch[(-int64(scratch.ctypes.data) & 63) // source.itemsize :]
+            run_sweep(source, target, s, reals, aligned, (k, m))
+        k = claim(counter) if m > 1 else m
 
 
 @cache
@@ -221,4 +228,6 @@ def entry(dtype: np.dtype[Any]) -> Callable[..., None]:
     So the arrays must be contiguous, and the source and target flat. The source may be read-only.
     """
     flat, whole = numba.from_dtype(dtype)[::1], numba.int64
-    return run_round.compile((whole[:, ::1], flat, whole, whole, flat, flat))
+    return run_round.compile(
+        (whole[::1], whole[:, ::1], flat, whole, flat.copy(readonly=True), flat)
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
-from itertools import pairwise
 from typing import Any
 
 import numba
@@ -11,7 +10,6 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.gpu.bus.transfer import in_threads
 from study.gpu.cpu.crew import share
 from study.gpu.cpu.octets import Square, on_octets, transposed
 from study.gpu.cpu.threads import claim, read, replace
@@ -23,6 +21,7 @@ from study.shoc.kernels.fft import POINTS
 from study.shoc.model import NOT_FOUND, Space, advancer, hashes_to, heads_of, may_meet, rewind
 
 ROWS_WORTH_A_THREAD = 256
+RUNS, LONGEST_RUN = 32, 2048  # of rows; in long ones, threads fault in different pages
 KEYS_A_RUN, KEYS_A_THREAD = 1 << 14, 1 << 17
 KEYS_AT_ONCE = 1024  # between looks for a match
 
@@ -47,20 +46,23 @@ def _third_pass(i: Any, work: Square, target: Square) -> None:
 
 
 @numba.njit(nogil=True)
-def radix8(source: Any, target: Any, twiddles: Any, start: int, stop: int) -> None:
+def radix8(counter: Any, source: Any, target: Any, twiddles: Any, run: int) -> None:
     prefer_wide_vectors()
     work, outer, inner = np.empty(2 * POINTS, twiddles.dtype), twiddles[0], twiddles[1]
     x = np.empty(POINTS, target.dtype)
-    for row in range(start, stop):
-        given, y = source[row], target[row]
-        for t in range(POINTS):  # memory is slow to serve the first pass's strides
-            x[t] = given[t]
-        for i in range(8):
-            _first_pass(i, x, outer, work)
-        for i in range(8):
-            _second_pass(i, inner, work)
-        for i in range(8):
-            _third_pass(i, work, y)
+    start = run * claim(counter)
+    while start < len(source):
+        for row in range(start, min(start + run, len(source))):
+            given, y = source[row], target[row]
+            for t in range(POINTS):  # memory is slow to serve the first pass's strides
+                x[t] = given[t]
+            for i in range(8):
+                _first_pass(i, x, outer, work)
+            for i in range(8):
+                _second_pass(i, inner, work)
+            for i in range(8):
+                _third_pass(i, work, y)
+        start = run * claim(counter)
 
 
 @cache
@@ -74,12 +76,8 @@ def _twiddles(dtype: Any) -> np.ndarray:
 def _by_radix8(twiddles: np.ndarray, x: np.ndarray) -> np.ndarray:
     result = np.empty(x.shape, x.dtype)
     arrays = x.reshape(-1, POINTS), result.reshape(-1, POINTS), twiddles
-    if (rows := x.size // POINTS) < 2 * ROWS_WORTH_A_THREAD:
-        radix8(*arrays, 0, rows)
-    else:
-        parts = min(numba.get_num_threads(), rows // ROWS_WORTH_A_THREAD)
-        spans = list(pairwise(rows * part // parts for part in range(parts + 1)))
-        list(in_threads(lambda span: radix8(*arrays, *span), spans, parts))
+    rows = x.size // POINTS
+    share(radix8, rows // ROWS_WORTH_A_THREAD, *arrays, min(rows // RUNS + 1, LONGEST_RUN))
     return result
 
 
