@@ -14,9 +14,8 @@ from numba.extending import register_jitable
 from study.askap.model import Sizes, Solve, multiply_add
 from study.gpu import blocks_for, to_host
 from study.gpu.bus import porters
-from study.gpu.bus.transfer import in_threads
 from study.gpu.cpu.crew import share
-from study.gpu.cpu.threads import add, claim
+from study.gpu.cpu.threads import add, claim, in_threads
 from study.gpu.maths import prefer_wide_vectors
 
 VARIANTS = ("threaded", "serial")

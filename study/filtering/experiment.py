@@ -16,6 +16,7 @@ from study.filtering.model import alternate
 from study.filtering.problems import Problem
 from study.gpu.arrays import Array
 from study.gpu.bus import transfer
+from study.gpu.cpu.threads import in_threads
 
 SHORT_REACH = 32  # beyond this CuPy's direct sum is far behind its FFT, unless the signal is short
 WIDE_REACH = 400  # beyond this a direct sum is not expected to keep up with an FFT
@@ -172,7 +173,7 @@ def _pinned(p: Problem, pieces: int) -> peers.Call:
             result[start - first : start - first + len(into)].get(out=into)
 
     def run() -> np.ndarray:
-        list(transfer.in_threads(move, range(0, p.n, step), 4))
+        list(in_threads(move, range(0, p.n, step), 4))
         return y
 
     return run

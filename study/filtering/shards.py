@@ -14,6 +14,7 @@ from study.filtering import cpu, cuda
 from study.filtering.model import ROUND_REACH, WRAP, Filter
 from study.gpu.arrays import Array
 from study.gpu.bus import porters, transfer, windows
+from study.gpu.cpu.threads import in_threads
 from study.progress import pieces
 
 Box = tuple[slice, ...]
@@ -109,7 +110,7 @@ def on_cpu(x: np.ndarray, out: np.ndarray, job: Job, progress: bool) -> None:
     boxes = cut(x, job, count)
     gpu.require_memory(min(threads, len(boxes)) * shard_bytes(x, boxes, job), "cpu")
     pooled = cpu.threads() if threads > 1 else 1  # one pool serves jobs of every size
-    drain(transfer.in_threads(work, boxes, pooled), len(boxes), progress)
+    drain(in_threads(work, boxes, pooled), len(boxes), progress)
 
 
 def _on_mapped(job: Job, source: Array, target: Array) -> None:
@@ -165,4 +166,4 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
                 gpu.require_memory(each, "cuda")
     threads = len(set(devices)) * max(1, min(lanes, room // each))
     turns = list(zip(boxes, itertools.cycle(devices)))
-    drain(transfer.in_threads(work, turns, threads), len(turns), progress)
+    drain(in_threads(work, turns, threads), len(turns), progress)

@@ -2,8 +2,7 @@
 
 import math
 import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numba
@@ -11,6 +10,8 @@ import numpy as np
 from numpy import uint64
 
 from study import gpu
+from study.gpu.cpu.crew import share
+from study.gpu.cpu.threads import claim
 from study.gpu.guests.compiling import UNWRAPPED
 from study.gpu.guests.vectorised import total
 from study.gpu.maths import prefer_wide_vectors
@@ -150,15 +151,15 @@ def loop_for(objective: Any) -> Any:
     score = scorer(objective)
 
     @compiled
-    def loop(arrays: Any, job: Any, parts: Any, args: Any) -> None:
+    def loop(counter: Any, arrays: Any, job: Any, parts: Any, args: Any) -> None:
         box, seeds, columns, pairs, rows, history, particles, size, begin, ring = job
         state, pitch = State(*arrays), len(box) // 2
         words, reals = (
             np.empty((2, len(columns)), np.uint32),
             np.empty((3, len(columns)), box.dtype),
         )
-        step = len(columns) // pitch
-        for k in range(len(parts)):
+        step, k = len(columns) // pitch, claim(counter)
+        while k < len(parts):
             swarm, low, high = parts[k, 0], parts[k, 1], parts[k, 2]
             for iteration in range(begin, begin + len(history)):
                 for first in range(low, high, step):
@@ -171,6 +172,7 @@ def loop_for(objective: Any) -> Any:
                     record(state, reals[2, :count], swarm * particles + first, iteration)
                 if high - low == particles:
                     history[iteration - begin, swarm] = elect(state, swarm, particles, iteration)
+            k = claim(counter)
 
     return loop
 
@@ -222,18 +224,13 @@ class Engine:
         cuts = min(threads // swarms, particles, int(self.cost / swarms / WORTH_A_THREAD))
         workers = min(threads, swarms, int(count * self.cost / WORTH_A_THREAD))
         if cuts > 1:  # threads share a swarm, and meet after each iteration
-            parts = parts_of(swarms, particles, cuts)[:, None]
-            with ThreadPoolExecutor(len(parts)) as pool:
-                for turn in range(count):
-                    list(
-                        pool.map(partial(self._run, begin + turn, history[turn : turn + 1]), parts)
-                    )
-                    for k in range(swarms):
-                        history[turn, k] = elect(self.swarm.state, k, particles, begin + turn)
+            parts = parts_of(swarms, particles, cuts)
+            for turn in range(count):
+                self._run(begin + turn, history[turn : turn + 1], parts, len(parts))
+                for k in range(swarms):
+                    history[turn, k] = elect(self.swarm.state, k, particles, begin + turn)
         elif workers > 1:  # each thread takes whole swarms through all the iterations
-            with ThreadPoolExecutor(workers) as pool:
-                shares = np.array_split(parts_of(swarms, particles, 1), workers)
-                list(pool.map(partial(self._run, begin, history), shares))
+            self._run(begin, history, parts_of(swarms, particles, 1), workers)
         else:
             known, started = len(self.loop.overloads), time.perf_counter()
             self._run(begin, history, parts_of(swarms, particles, 1))
@@ -241,6 +238,6 @@ class Engine:
                 self.cost = max(0, time.perf_counter() - started - OVERHEAD) / count
         return history.T
 
-    def _run(self, begin: int, history: np.ndarray, parts: np.ndarray) -> None:
+    def _run(self, begin: int, history: np.ndarray, parts: np.ndarray, threads: int = 1) -> None:
         job = (*self.tables, history, *self.swarm.shape[1:], begin, self.swarm.topology == "ring")
-        self.loop(self.arrays, job, parts, self.args)
+        share(self.loop, threads, self.arrays, job, parts, self.args)

@@ -11,6 +11,7 @@ from study.gpu.arrays import Array
 from study.gpu.bus import porters, transfer, windows
 from study.gpu.bus.mailbox import Mailboxes
 from study.gpu.bus.transfer import current_queue, finish
+from study.gpu.cpu.threads import in_threads
 from study.gpu.division import divisor
 from study.gpu.fft import roots
 from study.gpu.prepared import Count, Prepared, Slot
@@ -75,7 +76,7 @@ def _in_pieces(dtype: Any, card: int, x: np.ndarray) -> np.ndarray:
                 piece, into = source[start : start + step], target[start : start + step]
                 _across_the_bus(_plan(len(piece), dtype, card), piece, into)
 
-    list(transfer.in_threads(take, range(min(lanes, gpu.blocks_for(rows, step))), lanes))
+    list(in_threads(take, range(min(lanes, gpu.blocks_for(rows, step))), lanes))
     return result
 
 

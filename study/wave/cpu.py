@@ -9,10 +9,9 @@ import numpy as np
 from numba import uint64
 
 from study.gpu import blocks_for
-from study.gpu.bus.transfer import in_threads
 from study.gpu.cpu import packs
 from study.gpu.cpu.crew import NO_PATIENCE, PATIENCE, share
-from study.gpu.cpu.threads import claim
+from study.gpu.cpu.threads import claim, in_threads
 from study.gpu.maths import prefer_wide_vectors
 from study.wave import nodes, seams
 from study.wave.cpu_transforms import Transform, by_fft, by_products

@@ -10,7 +10,7 @@ from study import gpu
 from study.bench.checking import check
 from study.filtering import cpu, experiment, model, reference, shards
 from study.filtering.problems import PERIOD, Problem
-from study.gpu.bus import transfer
+from study.gpu.cpu.threads import in_threads
 
 
 @settings(max_examples=300)
@@ -114,7 +114,7 @@ def test_an_error_in_one_thread_stops_the_rest():
         return 1 / item
 
     with pytest.raises(ZeroDivisionError):
-        list(transfer.in_threads(work, range(1000), 2))
+        list(in_threads(work, range(1000), 2))
     count = len(begun)
-    assert list(transfer.in_threads(abs, [-1, -2, -3], 2)) == [1, 2, 3]
+    assert list(in_threads(abs, [-1, -2, -3], 2)) == [1, 2, 3]
     assert len(begun) == count < 1000

@@ -20,6 +20,8 @@ def no_inspection(monkeypatch):
     if gpu.SIMULATED:
         monkeypatch.setattr(inspection, "BLOCKS", 0)
         monkeypatch.setattr(seams, "broken_axes", lambda *_: "")
+        # A launch of no blocks leaves the report unwritten.
+        monkeypatch.setattr(cuda, "mapped", lambda *kind: 2 * (np.zeros(*kind),))
 
 
 @pytest.mark.usefixtures("no_inspection")

@@ -1,4 +1,4 @@
-"""Jobs that several threads feed to the GPUs, a piece each.
+"""The current GPU and stream, and jobs that several threads feed to the GPUs, a piece each.
 
 A thread takes its piece through a *lane*: a stream with a pinned buffer. One piece's copy then
 overlaps another's kernels.
@@ -7,8 +7,7 @@ overlaps another's kernels.
 import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import wait
+from collections.abc import Iterator
 from typing import Any
 
 import numba
@@ -16,7 +15,6 @@ import numpy as np
 
 from study.gpu.arrays import Array, is_device_array, to_device, to_host, xp
 from study.gpu.bus.mapped import mapped
-from study.gpu.cpu.threads import pool
 from study.gpu.jit import SIMULATED
 
 MOST_LANES = 8  # for each GPU
@@ -130,25 +128,3 @@ def lane(index: int) -> Iterator[Lane]:
             finally:
                 finish()
         _idle[index].append(borrowed)
-
-
-def in_threads(
-    work: Callable[[Any], Any], items: Sequence[Any], threads: int
-) -> Generator[Any, None, None]:
-    """The results of ``work``, in order. An error or Ctrl-C drops the items not yet begun.
-
-    The threads are shared, so ``work`` must not call this function.
-    """
-    if min(threads, len(items)) <= 1:
-        yield from map(work, items)
-        return
-    team, futures = pool(threads), []
-    own = int(len(items) <= threads)  # rather than wait, the caller then does the first
-    try:
-        for item in items[own:]:
-            futures.append(team.submit(work, item))
-        yield from map(work, items[:own])
-        for future in futures:
-            yield future.result()
-    finally:
-        wait([future for future in futures if not future.cancel()])

@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numba
@@ -67,7 +67,7 @@ def _see_through(board: Any, seats: int, entry: int, frame: int) -> int:
     return failed + board[FAILED]
 
 
-@cache
+@lru_cache(128)
 def _leader(work: Any) -> Callable[..., int]:
     """``lead(board, seats, *args)``. It calls the work by address, or would compile it again."""
 

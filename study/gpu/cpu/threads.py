@@ -1,7 +1,8 @@
 """Counters that CPU threads share in compiled code, and pools of threads for Python's own."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any
 
@@ -68,9 +69,27 @@ def claim(counter: Any) -> int:
 
 @cache
 def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
+    """Starting threads takes as long as a small job, so they are kept. A fork loses them."""
     return ThreadPoolExecutor(threads)
 
 
-def pool(threads: int) -> ThreadPoolExecutor:
-    """Starting threads takes as long as a small job, so they are kept. A fork loses them."""
-    return _pool(threads, os.getpid())
+def in_threads(
+    work: Callable[[Any], Any], items: Sequence[Any], threads: int
+) -> Generator[Any, None, None]:
+    """The results of ``work``, in order. An error or Ctrl-C drops the items not yet begun.
+
+    The threads are shared, so ``work`` must not call this function.
+    """
+    if min(threads, len(items)) <= 1:
+        yield from map(work, items)
+        return
+    team, futures = _pool(threads, os.getpid()), []
+    own = int(len(items) <= threads)  # rather than wait, the caller then does the first
+    try:
+        for item in items[own:]:
+            futures.append(team.submit(work, item))
+        yield from map(work, items[:own])
+        for future in futures:
+            yield future.result()
+    finally:
+        wait([future for future in futures if not future.cancel()])
