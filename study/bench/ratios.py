@@ -68,6 +68,7 @@ def totals(table: pd.DataFrame) -> pd.DataFrame:
             dict(zip(["machine", "on", "experiment"], key, strict=True))
             | {"cases": len(part), "behind": int((part["ratio"] < 1).sum())}
             | {"worst": part["ratio"].min(), "geometric mean": _geometric_mean(far["ratio"])}
+            | {"mean of all": _geometric_mean(part["ratio"])}
             | {"slowest first call, s": part["cold call"].max()}
             | {"time growth": time, "memory growth": memory}
         )

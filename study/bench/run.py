@@ -19,7 +19,7 @@ from study.bench.cases import Case, Trial, Unavailable, Variant
 from study.bench.checking import CheckError, check
 from study.gpu import cache
 
-TURNS, BRIEF = 4, 0.01  # in a race, for each variant that takes under so many seconds
+TURNS, BRIEF = 4, 0.005  # in a race, for each variant that takes under so many seconds
 HEADROOM = 1.1  # reading alone can beat the copy rate, but not by more than this
 
 

@@ -20,13 +20,10 @@ from study.wave.tiling import largest_factor
 
 VARIANTS = ("threaded", "serial")
 BATCH_BYTES = 1_400_000  # of output, which fits an L2 cache
-# Rough times, in nanoseconds: work that is worth waking a thread for; a call of SciPy's FFT;
-# and one multiplication in a product of float64 matrices.
-GRAIN, CALL, TERM = 300_000, 8_000, 0.045
-SHARE, STORE = (
-    100_000,
-    0.7,
-)  # what is worth a thread that needs no Python; and writing eight bytes to memory
+# Rough times, in nanoseconds.
+GRAIN, SHARE = 300_000, 100_000  # work that is worth a thread: of Python's, and of the crew
+CALL, TERM, STORE = 8_000, 0.045, 0.7  # SciPy's FFT; a float64 multiply-add; writing its result
+HANDS = 6  # the most that the crew gains on a job too brief for Python's threads
 BLENDED_LEVELS, RUN_BYTES = 128, 30_000  # at a time: levels, and nodes that fit an L1 cache
 
 
@@ -35,7 +32,9 @@ def _method(nz: int, nx: int, ny: int, itemsize: int) -> tuple[Any, float]:
     """The faster transform, and the nanoseconds that it takes for each point."""
     butterflies = sum(min(0.8 + 0.08 * largest_factor(n), 6) for n in (nx, ny))
     products = TERM * (nx + ny) * itemsize / 8
-    if max(nx, ny) <= 256 and products < butterflies + 3 * CALL / (nz * nx * ny):
+    is_brief = GRAIN / 2 < (1 + butterflies) * nz * nx * ny < 3 * GRAIN
+    hands = min(HANDS, nz, numba.config.NUMBA_NUM_THREADS) if is_brief else 1
+    if max(nx, ny) <= 256 and products / hands < butterflies + 3 * CALL / (nz * nx * ny):
         return by_products, 1 + products
     return by_fft, 1 + butterflies
 
@@ -43,8 +42,6 @@ def _method(nz: int, nx: int, ny: int, itemsize: int) -> tuple[Any, float]:
 def _in_batches(transform: Transform, z: Any, out: np.ndarray, cost: float, threads: int) -> float:
     """SciPy's FFT takes a few levels at a time. Those of an odd ny are transformed in pairs."""
     grains, unit = int(cost * out.size / GRAIN), 1 + out.shape[2] % 2
-    if grains < 2:
-        return transform(z, out, 1)
     lanes = min(threads, grains, blocks_for(len(z), unit))
     batches = lanes * blocks_for(out.nbytes, lanes * BATCH_BYTES)
     batch, helping = unit * blocks_for(len(z), unit * batches), min(threads, grains) // lanes
@@ -102,23 +99,23 @@ def solve(
     if cost * out.size < GRAIN / 2:
         return out, method(rate, basin, 1)(levels.z.astype(dtype), out, 1), energies
     threads = 1 if variant == "serial" else numba.get_num_threads()
-    transform = method(rate, basin, min(threads, 1 + int(4 * cost * rate.size / GRAIN)))
-
-    def fill(z: np.ndarray, into: np.ndarray) -> float:
-        if method is by_fft:
-            return _in_batches(transform, z.astype(dtype), into, cost, threads)
-        return transform(z.astype(dtype), into, min(threads, len(z), int(cost * into.size / SHARE)))
-
     among = nodes.for_levels(basin, levels.lowest, levels.highest, dtype)
     blending = 0.5 + TERM * among.size * rate.itemsize / 8 + 4 * among.size / rate.size
     blending += GRAIN / 2 / out.size  # for waking the threads again
-    if not among.size or among.size * cost + nz * blending > 0.9 * nz * cost:
-        return out, fill(levels.z, out), energies
-    planes, weights = np.empty((among.size, nx, ny), dtype), np.empty((nz, among.size), dtype)
-    total = fill(nodes.heights(among), planes)
-    if math.isfinite(total):
-        _weigh(among, levels.z.astype(float), nodes.chebyshev(among.size), weights)
-        most = min(threads, int((TERM * among.size + STORE) * out.nbytes / 8 / SHARE))
-        patience = NO_PATIENCE if method is by_fft else PATIENCE
-        share(_blend, most, weights, planes.reshape(among.size, -1), out.ravel(), patience=patience)
+    blends = among.size and among.size * cost + nz * blending <= 0.9 * nz * cost
+    z = (nodes.heights(among) if blends else levels.z).astype(dtype)
+    planes = np.empty((len(z), nx, ny), dtype) if blends else out
+    (method, cost), patience = _method(*planes.shape, rate.itemsize), PATIENCE
+    transform = method(rate, basin, min(threads, 1 + int(4 * cost * rate.size / GRAIN)))
+    if method is by_products:
+        total = transform(z, planes, min(threads, len(z), int(cost * planes.size / SHARE)))
+    elif cost * planes.size < 2 * GRAIN:
+        total, patience = transform(z, planes, 1), 3 * PATIENCE  # through the next call's FFT
+    else:
+        total, patience = _in_batches(transform, z, planes, cost, threads), NO_PATIENCE
+    if blends and math.isfinite(total):
+        weights = np.empty((nz, len(z)), dtype)
+        _weigh(among, levels.z.astype(float), nodes.chebyshev(len(z)), weights)
+        most = min(threads, int((TERM * len(z) + STORE) * out.nbytes / 8 / SHARE))
+        share(_blend, most, weights, planes.reshape(len(z), -1), out.ravel(), patience=patience)
     return out, total, energies

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -68,6 +70,19 @@ def test_a_speedup_is_against_the_fastest_peer(run):
         role = "ours" if name == "ours" else "peer"
         run.measure(CASE, [giving(name, ANSWER, role, clock=lambda value=value: value)])
     assert summary.speedup(run.results(), "ours", case="toy") == (3, "fast")
+
+
+def test_brief_rivals_take_turns_and_all_their_samples_count(run):
+    order = []
+
+    def rival(name, seconds):
+        return giving(name, ANSWER, clock=lambda: order.append(name) or seconds)
+
+    run.race(CASE, [rival("a", 1e-4), rival("slow", 1.0), rival("b", 2e-4)])
+    turns = [name for name, _ in itertools.groupby(order)]
+    assert turns == ["a", "slow", "b", *3 * ["a", "b"]]
+    assert [row(run, name)["samples"] for name in "ab"] == [order.count(name) for name in "ab"]
+    assert (row(run, "b")["median"], row(run, "b", "error")["samples"]) == (2e-4, 1)
 
 
 def test_a_slow_case_is_checked_in_full_and_sampled_on_its_slice(run, monkeypatch):

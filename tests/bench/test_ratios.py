@@ -25,6 +25,7 @@ def test_totals():
     (total,) = ratios.totals(pd.DataFrame(rows)).to_dict("records")
     assert (total["cases"], total["behind"], total["worst"]) == (3, 1, 0.9)
     assert total["geometric mean"] == pytest.approx(4)
+    assert total["mean of all"] == pytest.approx(14.4 ** (1 / 3))
     assert (total["time growth"], total["memory growth"]) == (1.5, 0.2)
     assert total["slowest first call, s"] == 31
 
