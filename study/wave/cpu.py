@@ -28,12 +28,12 @@ BLENDED_LEVELS, RUN_BYTES = 128, 30_000  # at a time: levels, and nodes that fit
 
 
 @lru_cache(64)
-def _method(nz: int, nx: int, ny: int, itemsize: int) -> tuple[Any, float]:
+def _method(nz: int, nx: int, ny: int, itemsize: int, threads: int = 1) -> tuple[Any, float]:
     """The faster transform, and the nanoseconds that it takes for each point."""
     butterflies = sum(min(0.8 + 0.08 * largest_factor(n), 6) for n in (nx, ny))
     products = TERM * (nx + ny) * itemsize / 8
     is_brief = GRAIN / 2 < (1 + butterflies) * nz * nx * ny < 3 * GRAIN
-    hands = min(HANDS, nz, numba.config.NUMBA_NUM_THREADS) if is_brief else 1
+    hands = min(HANDS, nz, threads) if is_brief else 1
     if max(nx, ny) <= 256 and products / hands < butterflies + 3 * CALL / (nz * nx * ny):
         return by_products, 1 + products
     return by_fft, 1 + butterflies
@@ -105,7 +105,7 @@ def solve(
     blends = among.size and among.size * cost + nz * blending <= 0.9 * nz * cost
     z = (nodes.heights(among) if blends else levels.z).astype(dtype)
     planes = np.empty((len(z), nx, ny), dtype) if blends else out
-    (method, cost), patience = _method(*planes.shape, rate.itemsize), PATIENCE
+    (method, cost), patience = _method(*planes.shape, rate.itemsize, threads), PATIENCE
     transform = method(rate, basin, min(threads, 1 + int(4 * cost * rate.size / GRAIN)))
     if method is by_products:
         total = transform(z, planes, min(threads, len(z), int(cost * planes.size / SHARE)))

@@ -5,7 +5,7 @@ import pytest
 from support import compilations
 
 from study import gpu, wave
-from study.wave import experiment, peers, reference
+from study.wave import cpu, experiment, peers, reference
 
 BOX = {"spacing": 1.0, "depth": 10.0, "z": [-1.0, 0.0]}
 NOISE = np.random.default_rng(0).normal(size=(48, 40))
@@ -23,6 +23,13 @@ def test_airy_waves(waves, standing, depth):
     answer = reference.airy(np.hypot(kx, ky), depth, z) * rate
     field = wave.potential(rate, spacing=(0.25, 0.5), depth=depth, z=z)
     assert abs(field - answer).max() < 1e-13 * abs(answer).max()
+
+
+def test_many_threads_take_a_brief_job_as_products(matches_reference, monkeypatch):
+    monkeypatch.setattr(cpu.numba, "get_num_threads", lambda: 16)
+    methods = [cpu._method(26, 128, 40, 8, threads)[0] for threads in (1, 16)]
+    assert methods == [cpu.by_fft, cpu.by_products]
+    matches_reference((128, 128, 40), backend="cpu")
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
