@@ -66,7 +66,10 @@ def cut(x: Array, job: Job, count: int) -> list[Box]:
 
 
 def with_halo(x: Array, box: Box, job: Job, upload: bool = False) -> tuple[Array, Box]:
-    """A box's values with their halo, and where the box lies among them."""
+    """A box's values with their halo, and where the box lies among them.
+
+    With ``upload`` they go to the current GPU, before any parts are joined.
+    """
     f, axis, own, n = job.filter, job.axis, box[job.axis], x.shape[job.axis]
 
     def along(start: int, stop: int) -> Array:
@@ -148,6 +151,7 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
 
     size, room = x.size * dtype.itemsize, gpu.current_device().memory // 4
     is_plain = not on_card and x.dtype == dtype and porters.is_plain(out, x)
+    # Up to a point, one thread whose copies are shared is quicker than several lanes.
     by_porters = is_plain and COPIES * size <= min(room, COPIES * windows.WHOLE_BYTES)
     if on_card or by_porters:
         lanes, count = 1, gpu.blocks_for(COPIES * size, room)
@@ -156,10 +160,8 @@ def on_gpus(x: Array, out: Array, job: Job, devices: Sequence[int] | None, progr
         lanes = transfer.lane_count()
         count = gpu.blocks_for(size, min(transfer.piece_bytes(size, lanes), room // COPIES))
     boxes = cut(x, job, len(devices) * gpu.blocks_for(count, len(devices)))
-    each, by_porters = (
-        shard_bytes(x, boxes, job),
-        by_porters and all(out[b].flags.carray for b in boxes),
-    )
+    each = shard_bytes(x, boxes, job)
+    by_porters = by_porters and all(out[box].flags.carray for box in boxes)
     if each > COPIES * transfer.BUFFER_BYTES and not by_porters:  # as a very long halo can make it
         for device in set(devices):
             with transfer.on_device(device):
