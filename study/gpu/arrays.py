@@ -25,7 +25,7 @@ def xp() -> ModuleType:
 
 def is_device_array(value: object) -> bool:
     """Whether the value lives on a GPU."""
-    return hasattr(type(value), "__cuda_array_interface__")
+    return type(value) is not np.ndarray and hasattr(type(value), "__cuda_array_interface__")
 
 
 def namespace(value: object) -> ModuleType:

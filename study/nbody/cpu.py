@@ -121,12 +121,11 @@ class Leapfrog:
     def __init__(self, p: Problem, velocities: Array, dt: float, variant: str | None):
         given = gpu.to_host(p.positions)
         n, stored, state = len(given), given.dtype.type, np.empty((3, *given.shape), given.dtype)
-        ranges = zip(given.min(axis=0).tolist(), given.max(axis=0).tolist(), strict=True)
-        origin = tuple(stored(model.exact_origin(low, high, stored)) for low, high in ranges)
+        ranges = loops.ranges(given)
+        origin = tuple([stored(model.exact_origin(low, high, stored)) for low, high in ranges])
         self.state, self.motion = state.reshape(-1), (stored(dt / 2), origin)
-        self.x, self.v, self.a = state
-        with np.errstate(over="ignore"):  # `faulty` notices
-            self.x[...], self.v[...] = given - origin, gpu.to_host(velocities)
+        self.x, self.v, self.a = state[0], state[1], state[2]
+        loops.begin(given, gpu.to_host(velocities), origin, state)
         self.gravity = Gravity(p, self.x)
         self.gravity.pull(self.a)
         self.audits: list[float] = []
@@ -157,4 +156,4 @@ class Leapfrog:
         return self.audits
 
     def faulty(self) -> bool:
-        return not np.isfinite(self.state).all()
+        return not loops.is_finite(self.state)

@@ -182,6 +182,32 @@ def pull_alone(x: Any, masses: Any, common: float, softening: float, G: float, o
     return store(parts, law, out)
 
 
+@numba.njit
+def ranges(x: Any) -> Any:
+    """The least and the greatest coordinate on each axis."""
+    a = b = c = math.inf, -math.inf
+    for i in range(len(x)):
+        a = min(a[0], x[i, 0]), max(a[1], x[i, 0])
+        b = min(b[0], x[i, 1]), max(b[1], x[i, 1])
+        c = min(c[0], x[i, 2]), max(c[1], x[i, 2])
+    return a, b, c
+
+
+@numba.njit
+def begin(x: Any, v: Any, origin: Any, state: Any) -> None:
+    for i in range(len(x)):
+        for axis in range(3):
+            state[0, i, axis], state[1, i, axis] = x[i, axis] - origin[axis], v[i, axis]
+
+
+@numba.njit
+def is_finite(values: Any) -> bool:
+    finite = True
+    for value in values:
+        finite &= math.isfinite(value)
+    return finite
+
+
 @numba.njit(forceinline=True)
 def turn(
     state: Any, frames: Any, row: int, closes: int, opens: int, half_dt: Any, origin: Any

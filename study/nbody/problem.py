@@ -33,6 +33,8 @@ class Problem:
 
 def _floats(name: str, value: Any) -> Array:
     """Half precision becomes float32, and integers float64."""
+    if type(value) is np.ndarray and value.dtype in FLOATS:
+        return value
     array = checks.array(name, value, kinds="iuf")
     narrow = array.dtype.kind == "f" and array.itemsize <= 4
     return array.astype(np.float32 if narrow else np.float64, copy=False)

@@ -24,8 +24,8 @@ from study.pso.swarm import Swarm
 
 VARIANTS = ("threaded", "serial")
 TILE = 1024  # coordinates
-WORTH_A_THREAD = 2e-4  # seconds of work; handing over less takes longer than doing it
-OVERHEAD = 1e-4  # seconds of a call that are Python's, at most
+WORTH_A_THREAD = 3e-5  # seconds of work; handing over less takes longer than doing it
+OVERHEAD = 3e-5  # seconds of a call that are Python's, at most
 
 SETTINGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 compiled = numba.njit(**SETTINGS)
