@@ -30,12 +30,17 @@ def meet(counter, arrivals, wanted, size):
         arrivals[1] = np.ones(size).sum()
 
 
-def met(team, size):
-    """All of a team's threads meet. It is compiled first, or the helpers would tire of waiting."""
+def met(team, size, work=meet):
+    """All of a team's threads meet, though its helpers have next to no patience."""
     arrivals = np.zeros(2, int)
-    crew._leader(meet)(team.board, 0, np.zeros(1, int), arrivals.copy(), 1, size)
-    team.share(meet, team.size, (arrivals, team.size + 1, size), 1000 * crew.PATIENCE)
+    team.share(work, team.size, (arrivals, team.size + 1, size), 1)
     return arrivals.tolist()
+
+
+def left(team):
+    for _ in range(3000):
+        time.sleep(0.01 * bool(team.present))
+    return team.present == 0
 
 
 def test_every_job_is_done_once_and_before_the_call_returns():
@@ -47,11 +52,17 @@ def test_every_job_is_done_once_and_before_the_call_returns():
 
 def test_helpers_come_leave_and_are_called_again():
     team = crew.Crew(2)
-    for calls in (2, 4):
+    for _ in range(2):
         assert met(team, 7) == [3, 7]
-        for _ in range(3000):
-            time.sleep(0.01 * (team.board[crew.LEFT] < calls))
-        assert team.called == team.board[crew.LEFT] == calls
+        assert left(team)
+
+
+def test_helpers_outwait_a_compilation_and_leave_if_it_fails():
+    team = crew.Crew(2)
+    assert met(team, 7, numba.njit(nogil=True)(meet.py_func)) == [3, 7]
+    with pytest.raises(numba.TypingError):
+        met(team, "no size")
+    assert left(team)
 
 
 def test_a_helpers_failure_reaches_the_caller():

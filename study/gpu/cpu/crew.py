@@ -8,6 +8,7 @@ A ``prange`` would spin until each of its threads had arrived, which can take a 
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
@@ -24,9 +25,10 @@ from study.gpu.cpu.threads import add, pause, read, replace
 
 PATIENCE = 20_000  # looks at the board, about half a millisecond, before a helper leaves
 NO_PATIENCE = 500  # for work that alternates with another library's threads
+LONGEST_NAP = 0.02  # seconds, of a helper whose caller has yet to post the seats it promised
 # The board. Seats are numbered on from one call to the next, so a late helper cannot mistake one.
-TAKEN, DONE, LEFT = 0, 16, 32  # counters, each on a cache line of its own
-POSTED, ENTRY, FRAME, LOOKS, FAILED = range(48, 53)
+TAKEN, DONE = 0, 16  # counters, each on a cache line of its own
+POSTED, ENTRY, FRAME, LOOKS, FAILED = range(32, 37)
 ENTRY_TYPE = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t])
 
 
@@ -50,7 +52,6 @@ def _serve(board: Any) -> None:
             looks = board[LOOKS]
             add(board, DONE, 1)
         pause()
-    add(board, LEFT, 1)
 
 
 @numba.njit(no_cpython_wrapper=True)
@@ -107,13 +108,24 @@ class Crew:
 
     def __init__(self, size: int):
         self.board, self.busy = np.zeros(FAILED + 1, np.int64), threading.Lock()
-        self.pool, self.size, self.called = ThreadPoolExecutor(max(1, size)), size, 0
+        self.pool, self.size = ThreadPoolExecutor(max(1, size)), size
+        self.roll = threading.Lock()  # guards the two counts below
+        self.present = self.promised = 0  # helpers, and the last seat of the call in progress
         _serve(np.zeros_like(self.board))  # which compiles it
 
     def _arrive(self, others: int) -> None:
         for _ in range(others):  # so the caller pays for waking only one
             self.pool.submit(self._arrive, 0)
-        _serve(self.board)
+        nap = 0.0
+        while True:
+            _serve(self.board)
+            with self.roll:
+                if self.board[TAKEN] >= self.promised:
+                    self.present -= 1
+                    return
+            if nap:  # the caller is compiling, or has lost its core
+                time.sleep(nap)
+            nap = min(2 * nap + 1e-4, LONGEST_NAP)
 
     def share(self, work: Any, helpers: int, args: tuple[Any, ...], patience: int) -> None:
         helpers, counter = min(helpers, self.size), np.zeros(1, np.int64)
@@ -122,12 +134,15 @@ class Crew:
             return
         try:
             self.board[LOOKS] = patience
-            if (missing := helpers - self.called + self.board.item(LEFT)) > 0:
-                self.pool.submit(self._arrive, missing - 1)
-                self.called += missing
+            with self.roll:
+                self.promised = self.board.item(POSTED) + helpers
+                if (missing := helpers - self.present) > 0:
+                    self.pool.submit(self._arrive, missing - 1)
+                    self.present += missing
             if _leader(work)(self.board, helpers, counter, *args):
                 raise MemoryError("a thread could not allocate its workspace")
         finally:
+            self.promised = 0
             self.busy.release()
 
 
