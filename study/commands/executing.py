@@ -1,11 +1,13 @@
 """Executes a notebook through Papermill, in a fresh process of this interpreter."""
 
+import contextlib
 import logging
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ import nbformat
 import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
@@ -20,6 +23,9 @@ from study import files
 
 # Numba keeps millions of objects, and searching them all for garbage takes a tenth of a run.
 FEWER_COLLECTIONS = "__import__('gc').set_threshold(2000, 10, 100)"
+# What every notebook needs. CuPy may be missing, and importing it takes no memory on the card.
+IMPORTS = ("study.bench", "study.figures", "cupy")
+START_SECONDS = 120
 
 
 class RunFailed(RuntimeError):
@@ -30,20 +36,56 @@ class ThisPython(AsyncKernelManager):
     """Starts the interpreter that runs this command, whatever kernels the user has installed."""
 
     def __init__(self, **settings: Any):
+        self._clients: list[Any] = []
         if os.name == "posix":  # sockets in a private folder, rather than open TCP ports
             self._sockets = tempfile.TemporaryDirectory()
             settings |= {"transport": "ipc", "ip": f"{self._sockets.name}/kernel"}
         super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **settings)
 
-    def start_kernel(self, **settings: Any) -> Any:  # type: ignore[override]
+    async def start_kernel(self, **settings: Any) -> None:  # type: ignore[override]
         env = os.environ | {"STUDY_BATCH": "1"}
         if files.ROOT != files.PACKAGE:  # a clone need not be installed
             paths = [str(files.ROOT), env.get("PYTHONPATH")]
             env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         # Shutting a kernel down interrupts it first, which it would log as an error.
-        arguments = [*settings.get("extra_arguments", ()), "--IPKernelApp.log_level=CRITICAL"]
-        arguments.append(f"--IPKernelApp.exec_lines={FEWER_COLLECTIONS}")
-        return super().start_kernel(**settings | {"env": env, "extra_arguments": arguments})
+        arguments = ["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.hist_file=:memory:"]
+        imports = [f"__import__({name!r})" for name in IMPORTS if find_spec(name.split(".")[0])]
+        arguments += [f"--IPKernelApp.exec_lines={line}" for line in (FEWER_COLLECTIONS, *imports)]
+        await super().start_kernel(**settings | {"env": env, "extra_arguments": arguments})
+
+    def client(self, **settings: Any) -> Any:
+        self._clients.append(super().client(**settings))
+        return self._clients[-1]
+
+    def wait(self) -> None:
+        """Until it has started. If it died, the notebook that gets it will say so."""
+        client = self.blocking_client()
+        client.start_channels()
+        try:
+            with contextlib.suppress(RuntimeError):
+                client.wait_for_ready(START_SECONDS)
+        finally:
+            client.stop_channels()
+
+    def stop(self) -> None:
+        """Kill it, since freeing Numba's objects one by one takes seconds."""
+        while self._clients:
+            self._clients.pop().stop_channels()
+        if self.has_kernel:
+            run_sync(self.shutdown_kernel)(now=True)
+
+
+@contextlib.contextmanager
+def pythons(count: int) -> Iterator[list[ThisPython]]:
+    """Start these side by side. All are idle when the first is used, so none disturbs a timing."""
+    with contextlib.ExitStack() as stack:
+        started = [ThisPython(kernel_name="python3") for _ in range(count)]
+        for python in started:
+            stack.callback(python.stop)
+            run_sync(python.start_kernel)()
+        for python in started:
+            python.wait()
+        yield started
 
 
 class Outcome(NamedTuple):
@@ -65,8 +107,13 @@ class Outcome(NamedTuple):
         failed.unlink(missing_ok=True)
 
 
-def execute(notebook: Path, values: Mapping[str, Any], *, bar: bool = True) -> Outcome:
-    """Run a notebook with these parameters. The progress bar shows only on a terminal."""
+def execute(
+    notebook: Path, values: Mapping[str, Any], python: ThisPython | None = None, *, bar: bool = True
+) -> Outcome:
+    """Run a notebook with these parameters, using up a Python. A bar shows only on a terminal."""
+    if python is None:
+        with pythons(1) as (python,):
+            return execute(notebook, values, python, bar=bar)
     logging.getLogger("papermill").setLevel(logging.ERROR)
     plain = {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
     progress = {"desc": notebook.stem, "unit": "cell", "leave": False, "disable": None}
@@ -78,15 +125,16 @@ def execute(notebook: Path, values: Mapping[str, Any], *, bar: bool = True) -> O
                 result,
                 plain,
                 kernel_name="python3",
-                kernel_manager_class=ThisPython,
+                km=python,
                 autosave_cell_every=0,  # save between cells, never during a measurement
-                shutdown_kernel="immediate",  # freeing Numba's objects one by one takes seconds
                 progress_bar=bar and progress,
             )
         except papermill.PapermillExecutionError as cause:
             error = f"{cause.ename}: {cause.evalue}".partition("\n")[0]
         except DeadKernelError:
             error = "its Python process died"
+        finally:
+            python.stop()
         return Outcome(nbformat.read(result, as_version=4), error)
 
 

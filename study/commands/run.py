@@ -9,7 +9,7 @@ from pathlib import Path
 from study import catalogue, files, gpu, overview
 from study.bench import parameters, records, timing
 from study.commands import draw
-from study.commands.executing import RunFailed, execute
+from study.commands.executing import RunFailed, ThisPython, execute, pythons
 
 
 def default_preset() -> str:
@@ -26,21 +26,23 @@ def require_ready(names: Sequence[str], out: Path) -> None:
     probe.unlink()
 
 
-def _experiment(name: str, out: Path, preset: str, overrides: Mapping[str, str]) -> None:
+def _experiment(
+    name: str, out: Path, preset: str, overrides: Mapping[str, str], python: ThisPython
+) -> None:
     """The notebook's last cell stores the record, so one that fails leaves none."""
     notebook, started = catalogue.notebooks()[name], time.perf_counter()
     values = {"preset": preset, "out": str(out.resolve()), **parameters.convert(name, overrides)}
-    execute(notebook, values).keep(out / "notebooks" / notebook.name, out)
+    execute(notebook, values, python).keep(out / "notebooks" / notebook.name, out)
     print(f"{notebook.stem}: {preset}, {time.perf_counter() - started:.0f} s", file=sys.stderr)
 
 
-def _overview(out: Path) -> None:
-    outcome = execute(files.NOTEBOOKS / overview.NOTEBOOK, {"out": str(out.resolve())})
+def _overview(out: Path, python: ThisPython) -> None:
+    outcome = execute(files.NOTEBOOKS / overview.NOTEBOOK, {"out": str(out.resolve())}, python)
     outcome.keep(out / "notebooks" / overview.NOTEBOOK, out)
 
 
 def _draw(name: str, out: Path) -> None:
-    """This runs while the next notebook starts up. The lock keeps that from measuring meanwhile."""
+    """This runs while the next notebook begins. The lock keeps that from measuring meanwhile."""
     with timing.machine_lock():
         if name == "overview":
             draw.headline(out / "figures", out)
@@ -63,11 +65,15 @@ def run(names: Sequence[str], out: Path, preset: str | None, overrides: Mapping[
     for name in experiments:
         parameters.resolve(name, preset, overrides)
     require_ready(experiments, out)
+    order = experiments + ["overview"] * ("overview" in (names or known))
     failures, drawings = [], []
-    with ThreadPoolExecutor(1) as artist:
-        for name in experiments + ["overview"] * ("overview" in (names or known)):
+    with pythons(len(order)) as waiting, ThreadPoolExecutor(1) as artist:
+        for name, python in zip(order, waiting, strict=True):
             try:
-                _overview(out) if name == "overview" else _experiment(name, out, preset, overrides)
+                if name == "overview":
+                    _overview(out, python)
+                else:
+                    _experiment(name, out, preset, overrides, python)
                 drawings.append(artist.submit(_draw, name, out))
             except RunFailed as error:
                 failures.append(str(error))

@@ -16,7 +16,7 @@ from study.stencil.problem import Problem
 
 TOLERANCE = {"float64": 1e-11, "float32": 2e-3}  # on whole fields, for t_final ≤ 100
 GRAPH_STEPS = 100  # even, so that a replay leaves each buffer in its place
-SERIAL_UPDATES = 1e9
+SERIAL_UPDATES = 3e8
 REFERENCE_UPDATES = 3e7  # beyond this many cell updates NumPy is too slow to give the answer
 
 
@@ -38,12 +38,7 @@ class Parameters:
 
 PRESETS = {
     "quick": Parameters(127, 20.0, (200, 401), (200, 400)),
-    "published": Parameters(
-        1024,
-        100.0,
-        (200, 333, 555, 769, 1101, 1249, 1601, 2048, 4099, 8192),
-        (400, 2048),
-    ),
+    "published": Parameters(1024, 100.0, (200, 333, 769, 1249, 2048, 4099, 8192), (400, 2048)),
     "large": Parameters(8192, 0.017, (6007, 12007), (), on_cpu=False),
 }
 
@@ -81,7 +76,7 @@ def log_case(n: int, t_final: float, dtype: str = "float64") -> Case:
 
 
 def opening(case: Case) -> Case:
-    """As much of the start of a log case as one CPU thread takes in a few seconds."""
+    """As much of the start of a log case as one CPU thread takes in about a second."""
     p, most = case.problem, max(1, int(SERIAL_UPDATES / case.problem.tissue.cells))
     return case if p.steps <= most else _case("log", p.shape[0], most, p.dtype)
 
