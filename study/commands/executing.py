@@ -1,5 +1,6 @@
 """Executes a notebook through Papermill, in a fresh process of this interpreter."""
 
+import asyncio
 import contextlib
 import logging
 import os
@@ -67,12 +68,16 @@ class ThisPython(AsyncKernelManager):
         finally:
             client.stop_channels()
 
-    def stop(self) -> None:
+    async def stop(self) -> None:
         """Kill it, since freeing Numba's objects one by one takes seconds."""
+        interrupted = asyncio.all_tasks() - {asyncio.current_task()}  # Ctrl-C leaves a cell's
+        for task in interrupted:
+            task.cancel()
+        await asyncio.gather(*interrupted, return_exceptions=True)
         while self._clients:
             self._clients.pop().stop_channels()
         if self.has_kernel:
-            run_sync(self.shutdown_kernel)(now=True)
+            await self.shutdown_kernel(now=True)
 
 
 @contextlib.contextmanager
@@ -81,7 +86,7 @@ def pythons(count: int) -> Iterator[list[ThisPython]]:
     with contextlib.ExitStack() as stack:
         started = [ThisPython(kernel_name="python3") for _ in range(count)]
         for python in started:
-            stack.callback(python.stop)
+            stack.callback(run_sync(python.stop))
             run_sync(python.start_kernel)()
         for python in started:
             python.wait()
@@ -134,7 +139,7 @@ def execute(
         except DeadKernelError:
             error = "its Python process died"
         finally:
-            python.stop()
+            run_sync(python.stop)()
         return Outcome(nbformat.read(result, as_version=4), error)
 
 

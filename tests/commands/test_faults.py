@@ -36,6 +36,10 @@ def before_each_change(action, calls=CHANGES):
         yield
 
 
+def gone(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
 def full_disk(*_):
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
@@ -47,10 +51,11 @@ def test_a_stopped_run_changes_nothing_and_leaves_no_process(clone, how, status)
     clone.insert(2, source)
     with clone.start(*STUDY, "run") as process:
         wait_for(mark.is_symlink)
-        kernel = psutil.Process(int(mark.readlink().name))
+        kernels = psutil.Process(process.pid).children()  # the one at work, and those that wait
+        assert int(mark.readlink().name) in [kernel.pid for kernel in kernels] and kernels[1:]
         process.send_signal(getattr(signal, how))
         assert process.wait(60) == status
-        wait_for(lambda: not kernel.is_running() or kernel.status() == psutil.STATUS_ZOMBIE, 30)
+        wait_for(lambda: all(map(gone, kernels)), 30)
         assert "Traceback" not in process.stdout.read()
     assert contents(clone.out) == before
 
