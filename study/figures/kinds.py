@@ -102,7 +102,7 @@ def lines(
     """
     rows = _drawable(rows).dropna(subset="median")
     colours = {each: f"C{i}" for i, each in enumerate(rows[name].unique())}
-    figure, facets = _facets(rows, by, title, height=4.0, across=across)
+    figure, facets = _facets(rows, by, title, height=4.6, across=across)
     for panel, part in facets:
         for each, line in part.groupby(name, sort=False):
             at, middle, low, high, floor = (
@@ -116,7 +116,7 @@ def lines(
                 panel.plot(at, floor, color="black", linewidth=1, label="measured ceiling")
         panel.set(xlabel=labels[0], ylabel=labels[1])
         panel.grid()
-        panel.legend()
+        panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2, columnspacing=1)
         logarithmic(panel, log)
     return figure
 
