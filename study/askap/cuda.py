@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from study.askap.kernels.samples import MISPLACED
+from study.askap.kernels.samples import CROWDED, MISPLACED
 from study.askap.model import Sizes, Solve
 from study.askap.plans import degridding, gridding
 from study.gpu.arrays import Array
@@ -26,8 +26,13 @@ def solver(sizes: Sizes, is_grid: bool, variant: str | None) -> tuple[Solve, int
         try:
             plan(inputs, memory := reserve(), mailbox)
             result = wrap(memory)
-        finally:
-            finish()  # even after an error, no kernel may outlive its mailbox
+            finish()
+            if mailbox.told[CROWDED] and isinstance(plan, gridding.ByCells):
+                plan.start_again(inputs, memory, mailbox)
+                finish()
+        except BaseException:
+            finish()  # no kernel may outlive its mailbox
+            raise
         if mailbox.told[MISPLACED]:
             return None
         _mailboxes.give_back(card, mailbox)

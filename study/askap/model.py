@@ -51,6 +51,10 @@ class Sizes(NamedTuple):
     def points(self) -> int:
         return self.samples * self.size**2
 
+    def boxes(self, height: int, width: int) -> tuple[int, int]:
+        """How many cover the image, down and across."""
+        return -(-self.shape[0] // height), -(-self.shape[1] // width)
+
 
 @register_jitable
 def multiply_add(a: Any, b: Any, total: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from study.gpu.arrays import Array, is_device_array, xp
+from study.gpu.arrays import Array, xp
 from study.gpu.bus.mapped import mapped
 from study.gpu.jit import SIMULATED
 
@@ -18,15 +18,22 @@ def pinned(values: np.ndarray) -> np.ndarray:
     return locked
 
 
+def _address(array: Array) -> int:
+    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+
+
 def transfer(target: Array, source: Array) -> None:
-    """Queue a copy between contiguous arrays of one size, each pinned or on the device."""
+    """Queue a copy between contiguous arrays of one size, each on the host or the device.
+
+    Only one to or from pinned memory may still be under way when this returns.
+    """
     if target.nbytes != source.nbytes:
         raise ValueError(f"target has {target.nbytes} bytes, and source {source.nbytes}")
     if SIMULATED:
         target[...] = source
         return
     cuda = xp().cuda
-    to, of = (a.data.ptr if is_device_array(a) else a.ctypes.data for a in (target, source))
+    to, of = _address(target), _address(source)
     stream = cuda.get_current_stream().ptr
     cuda.runtime.memcpyAsync(to, of, source.nbytes, cuda.runtime.memcpyDefault, stream)
 

@@ -2,8 +2,12 @@
 
 from types import ModuleType
 
+import numpy as np
+
 from study import gpu
 from study.gpu.arrays import Array
+from study.gpu.bus.transfer import finish
+from study.gpu.bus.windows import THROUGH_BYTES, Window, download
 
 BATCH_BYTES = 1 << 26
 
@@ -12,16 +16,23 @@ class Album:
     """Frames of the shape (2, count, N, 3): positions, then velocities, of the type of ``home``.
 
     The back end's arrays are of the module ``xp``. If they are not on the side of ``home``, the
-    frames cross in batches, so only that side needs room for them all.
+    frames cross in batches, so only that side needs room for them all. A kernel writes a lone,
+    small frame straight to the host.
     """
 
     def __init__(self, count: int, home: Array, xp: ModuleType):
         self.home, self.room, self.filled, self.sent = home, count, 0, 0
-        if xp is not gpu.namespace(home):
-            self.room = min(count, max(1, BATCH_BYTES // (2 * home.nbytes + 1)))
-        self.batch = self.frames = xp.empty((2, self.room, *home.shape), home.dtype)
+        side, size, self.window = gpu.namespace(home), 2 * home.nbytes, None
+        if xp is not side:
+            self.room = min(count, max(1, BATCH_BYTES // (size + 1)))
+        shape = (2, self.room, *home.shape)
+        if xp is not side is np and count == 1 and size <= THROUGH_BYTES:
+            self.window = Window(size)
+            self.frames, self.batch = self.window.view(shape, home.dtype)
+        else:
+            self.batch = self.frames = xp.ndarray(shape, home.dtype)
         if self.room < count:
-            self.frames = gpu.namespace(home).empty((2, count, *home.shape), home.dtype)
+            self.frames = side.empty((2, count, *home.shape), home.dtype)
 
     def rows(self, count: int) -> tuple[Array, int]:
         """The batch, and where the next ``count`` frames go in it. They are ``room`` at most."""
@@ -31,11 +42,21 @@ class Album:
         return self.batch, self.filled - count
 
     def _send(self) -> None:
-        batch = gpu.like(self.batch[:, : self.filled], self.home)
+        batch = self._at_home(self.batch[:, : self.filled])
         self.frames[:, self.sent : self.sent + self.filled] = batch
         self.sent, self.filled = self.sent + self.filled, 0
 
     def close(self) -> Array:
+        if self.window:
+            finish()
+            frames = self.frames.copy()
+            self.window.close()
+            return frames
         if self.frames is not self.batch:
             self._send()
-        return gpu.like(self.frames, self.home)
+        return self._at_home(self.frames)
+
+    def _at_home(self, frames: Array) -> Array:
+        if gpu.is_device_array(frames) == gpu.is_device_array(self.home):
+            return frames
+        return download(frames) if gpu.is_device_array(frames) else gpu.to_device(frames)

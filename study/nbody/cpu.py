@@ -75,7 +75,8 @@ class Gravity:
 def _on_host(p: Problem, like: Sequence[Array], solve: Route) -> Route:
     """``solve`` takes contiguous host arrays, and the route any that are ``like`` these."""
     dtypes = [np.float64 if each is p.masses else each.dtype for each in like]
-    if all(each is gpu.to_host(each, dtype) for each, dtype in zip(like, dtypes, strict=True)):
+    plain = (type(each) is np.ndarray and each.flags.c_contiguous for each in like)
+    if all(plain) and [each.dtype for each in like] == dtypes:
         return solve
     return lambda arrays: solve(tuple(map(gpu.to_host, arrays, dtypes)))
 
@@ -131,10 +132,10 @@ class Leapfrog:
         self.audits: list[float] = []
         self.quantum = 1 + 10**7 // (n * n + 100)  # steps that take a few milliseconds
 
-    def advance(self, steps: int, due: int, every: int, frames: Array | None, row: int) -> None:
+    def advance(self, steps: int, due: int, every: int, frames: Array, row: int) -> None:
         """Take the steps. After ``due`` of them, and ``every`` so many more, fill the next row."""
         gravity, n = self.gravity, len(self.x)
-        frames = self.state[:0] if frames is None else frames.reshape(-1)
+        frames = frames.reshape(-1)
         if n <= ALONE:
             system = (self.x, self.a, gravity.bodies, gravity.law, _parts(n, self.x.dtype))
             loops.advance_alone(system, self.state, frames, (steps, due, every, row), self.motion)

@@ -13,7 +13,7 @@ from study.gpu.arrays import Array
 from study.gpu.bus import parcel
 from study.gpu.bus.mapped import mapped
 from study.gpu.bus.transfer import current_queue, finish
-from study.gpu.bus.windows import download
+from study.gpu.bus.windows import Window, download, room
 from study.gpu.device import LIMITS
 from study.gpu.routes import Route, in_two_steps
 from study.nbody import launches, model
@@ -39,6 +39,7 @@ class Desk(threading.local):
         self.fault, self.parts = mapped((1,), np.int32), mapped((PARTS.size,), PARTS.dtype)
         self.memory = gpu.xp().empty(0, np.uint8)
         self.carried: list[Any] = []
+        self.window: Window | None = None
 
     def send(self, arrays: Sequence[Array]) -> list[Array]:
         """The arrays on the card, until the next are sent. The first holds the positions."""
@@ -51,6 +52,15 @@ class Desk(threading.local):
         if (kinds := [(each.shape, each.dtype) for each in arrays]) != self.carried:
             self.parcel, self.carried = parcel.Parcel(arrays, [kind for _, kind in kinds]), kinds
         return self.parcel.send(arrays)
+
+    def expose(self, arrays: Sequence[Array]) -> list[Array]:
+        """As ``send``, for kernels that read each value only once or twice, so need no copy."""
+        size = sum(room(each.nbytes) for each in arrays)
+        if len(arrays[0]) >= LARGE or any(map(gpu.is_device_array, arrays)):
+            return self.send(arrays)
+        if self.window is None or size > self.window.pinned.host.size:
+            self.window = Window(size)
+        return self.window.hold(arrays)
 
     def room(self, size: int) -> Array:
         memory = self.memory
@@ -107,8 +117,8 @@ def _surveyed(
     look(x, masses, desk.parts.device)
     finish()
     desk.fault.host[0] = 0
-    found = desk.parts.host[: rows * COLUMNS]
-    most = (found.reshape(rows, COLUMNS).max(axis=0) if rows > 1 else found).tolist()
+    found = desk.parts.host[: rows * COLUMNS].tolist()
+    most = [max(found[k::COLUMNS]) for k in range(COLUMNS)] if rows > 1 else found
     if max(most) == math.inf or most[7] > 0:
         explain_fault(p)
     ranges = [(-most[4 + axis], most[axis]) for axis in range(3)]
@@ -191,10 +201,10 @@ class Leapfrog:
 
     def __init__(self, p: Problem, velocities: Array, dt: float, variant: str | None):
         desk = _place()[1]
-        *sent, v = desk.send((*p.arrays, velocities))
+        *sent, v = desk.expose((*p.arrays, velocities))
         x, n, stored = sent[0], len(v), sent[0].dtype.type
         self.plan, self.weights, origin = _surveyed(p, x, sent[-1], variant, running=True)
-        self.desk, self.state, self.begun = desk, gpu.xp().empty((3, n, 3), stored), 0
+        self.desk, self.state, self.begun = desk, gpu.xp().ndarray((3, n, 3), stored), 0
         self.motion = stored(dt / 2), tuple(map(stored, origin))
         launches.starting(self.plan, v.dtype, self.motion[1])(x, v, self.state, desk.fault.device)
         rate = self.plan.device.fma_rate(p.real().itemsize)
@@ -202,10 +212,9 @@ class Leapfrog:
         self.audits: list[float] = []
         self.pending = self.filled = 0  # audits that have not been read, and their parts
 
-    def advance(self, steps: int, due: int, every: int, frames: Array | None, row: int) -> None:
+    def advance(self, steps: int, due: int, every: int, frames: Array, row: int) -> None:
         """Take the steps. After ``due`` of them, and ``every`` so many more, fill the next row."""
-        state, rows = self.state, 0 if frames is None else frames.shape[1]
-        frames, kind = frames if rows else state, (self.plan, rows, *self.motion)
+        state, kind = self.state, (self.plan, frames.shape[1], *self.motion)
         begun, self.begun = self.begun, 1  # whether the state holds accelerations yet
         if resident := launches.staying(*kind):
             arrays = state, frames, self.weights, self.desk.fault.device

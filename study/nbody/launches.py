@@ -21,7 +21,8 @@ MOST_ROWS = 128  # in a band
 MOST_BODIES = 1 << 28  # so that indices fit in 32 bits
 MOST_BLOCKS = 4096  # of an energy, since the host adds up a part from each
 SURVEY_BLOCKS = 64
-SCHEDULERS = 4  # in a multiprocessor
+SPLIT_BODIES = 12  # for each multiprocessor. With no more, waiting outlasts the arithmetic
+SLICE = 128  # sources, the fewest that repay a warp of the direct kernel
 THREADS = 256  # in a block, where a thread takes one value
 PAIRS_SECONDS = 7e-6  # a shorter job does not repay the further launch of "pairs"
 CHUNK_TURNS = 0.6  # what starting and ending a chunk costs, in turns of its loop
@@ -72,9 +73,7 @@ def default_variant(n: int, itemsize: int, device: Device) -> str:
     seconds = n * n * model.instructions(itemsize, True, paired=False) / device.fma_rate(itemsize)
     if seconds > PAIRS_SECONDS and n >= 2048:
         return "pairs"
-    if n <= HELD["blocked"] * direct.WARPS:  # in one block, so a run's barriers are cheap
-        return "blocked"
-    return "blocked" if n >= 3 * SCHEDULERS * device.multiprocessors else "split"
+    return "blocked" if n > SPLIT_BODIES * device.multiprocessors else "split"
 
 
 def require_room(n: int, itemsize: int) -> None:
@@ -86,8 +85,14 @@ def require_room(n: int, itemsize: int) -> None:
         gpu.require_memory(needed, "cuda")
 
 
-def direct_shape(n: int, held: int) -> tuple[int, int]:
-    return blocks_for(WARP * n, held * direct.THREADS), direct.THREADS
+def direct_shape(n: int, held: int, device: Device) -> tuple[int, int, direct.Team]:
+    """Blocks, threads and their team. One block needs no barrier across the card in a run."""
+    groups, most = blocks_for(n, held), direct.MOST_WARPS
+    waves = blocks_for(groups, most * device.multiprocessors)
+    each = groups if groups <= most else blocks_for(groups, waves * device.multiprocessors)
+    slices = min(most // each, blocks_for(n, SLICE))
+    team = direct.Team(np.uint32(each), np.uint32(slices))
+    return blocks_for(groups, each), WARP * each * slices, team
 
 
 class Setting(NamedTuple):
@@ -122,9 +127,9 @@ class Launches:
     @cached_property
     def direct(self) -> Prepared:
         """``(x, weights, out, fault)``."""
-        held = HELD[self.variant]
-        args = (self.vectors, self.weights, *self.results, self.frame, self.limit, self.gain)
-        return Prepared(direct.direct(self.form, held), *direct_shape(self.n, held), *args)
+        blocks, threads, team = direct_shape(self.n, held := HELD[self.variant], self.device)
+        args = (self.vectors, self.weights, *self.results, team, self.frame, self.limit, self.gain)
+        return Prepared(direct.direct(self.form, held), blocks, threads, *args)
 
     @cached_property
     def pairs(self) -> tuple[int, list[tuple[Prepared, Prepared]]]:
@@ -149,19 +154,19 @@ launches_for = lru_cache(64)(Launches)  # a call is often repeated with new posi
 @lru_cache(64)
 def auditing(launches: Launches, velocities: Any) -> tuple[Prepared, int]:
     """``(x, weights, v, parts, fault, first part)``, and how many parts of the energy it fills."""
-    n, resident = launches.n, direct.RESIDENT_BLOCKS * launches.device.multiprocessors
+    n, resident = launches.n, energy.RESIDENT_BLOCKS * launches.device.multiprocessors
     rows = blocks_for(n, WARP)
     slices = min(blocks_for(2 * resident, rows), blocks_for(n, energy.STRIDE))
     blocks = min(MOST_BLOCKS, rows * slices)
     slots = (launches.vectors, launches.weights, Slot(3 * n, velocities), PARTS, FAULT, Count)
     args = (*slots, slices, launches.frame, launches.limit, launches.potential_gain)
-    return Prepared(energy.energy(launches.form), blocks, direct.THREADS, *args), blocks
+    return Prepared(energy.energy(launches.form), blocks, energy.THREADS, *args), blocks
 
 
 @lru_cache(64)
 def surveying(card: Any, n: int, stored: Any, masses: Any) -> tuple[Prepared, int]:
     """``(x, masses, parts)``, and how many rows it fills. ``masses`` is their type, or None."""
-    blocks = min(SURVEY_BLOCKS, blocks_for(n, survey.THREADS))
+    blocks = min(SURVEY_BLOCKS, blocks_for(n, 2 * survey.THREADS))
     slots = Slot(3 * n, stored), Slot(0, stored) if masses is None else Slot(n, masses), PARTS
     threads = min(survey.THREADS, WARP * blocks_for(n, WARP))
     return Prepared(survey.survey, blocks, threads, *slots), blocks
@@ -197,9 +202,9 @@ def staying(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepare
     if launches.paired or not device.cooperative:
         return None
     held = HELD[launches.variant]
-    blocks, threads = direct_shape(launches.n, held)
-    if blocks > direct.RESIDENT_BLOCKS * device.multiprocessors:
+    blocks, threads, team = direct_shape(launches.n, held, device)
+    if blocks > device.multiprocessors:
         return None
     slots = Slot(3 * size, stored), Slot(2 * rows * size, stored), launches.weights, FAULT
-    args = (*slots, *[Count] * 5, launches.frame, launches.gain, half_dt, origin)
+    args = (*slots, *[Count] * 5, team, launches.frame, launches.gain, half_dt, origin)
     return Prepared(leapfrog.resident(launches.form, held), blocks, threads, *args)

@@ -147,22 +147,26 @@ def simulate(
 
     album = Album(len(pictured), home, engine.namespace()) if len(pictured) else None
     run, now = engine.Leapfrog(p, given, dt, variant), 0
+    end = Album(1, home, engine.namespace())
+    last_frame = end.rows(1)
     observe(0)
     for count in pieces(steps, run.quantum, show=progress):
         stop = now + count
         while now < stop:
             until = min(stop, now - now % audit + audit, now + every * (album.room if album else 1))
-            frames = album.rows(until // every - now // every) if album else (None, 0)
-            run.advance(until - now, every - now % every, every, *frames)
+            if album:
+                frames = album.rows(until // every - now // every)
+                run.advance(until - now, every - now % every, every, *frames)
+            else:  # the end is then the run's one snapshot
+                run.advance(until - now, steps - now, NEVER, *last_frame)
             observe(now := until)
         if now < steps:
             refuse_faults(now)
-    end = Album(1, home, engine.namespace())
-    run.show(*end.rows(1))
-    state = end.close()
-    x, v = album.close() if album else (state[0, :0], state[1, :0])
-    kept = (x, v, dt * pictured, np.array(run.energies()), dt * audited)
-    result = Result(state[0, 0], state[1, 0], steps, dt * steps, *kept)
+    if album or not steps:
+        run.show(*last_frame)
+    kept, state = (dt * pictured, np.array(run.energies()), dt * audited), end.close()
+    x, v = album.close() if album else 2 * [state[0, :0]]
+    result = Result(state[0, 0], state[1, 0], steps, dt * steps, x, v, *kept)
     refuse_faults(steps)  # last, so that the host's work above overlaps the card's
     return result
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.gpu.bus import porters, transfer, windows
+from study.gpu.bus import transfer, windows
 from study.gpu.bus.mailbox import Mailboxes
 from study.gpu.bus.transfer import current_queue, finish
 from study.gpu.cpu.threads import in_threads
@@ -50,20 +50,6 @@ def plan(like: Array) -> Prepared:
     return _plan(like.size // fft.POINTS, like.dtype, current_queue()[0])
 
 
-def _across_the_bus(queue: Prepared, x: np.ndarray, into: np.ndarray) -> np.ndarray:
-    """Transform a few rows in pinned host memory, which the kernel reads and writes in place."""
-    window, idle = windows.borrow(into.nbytes)
-    staged = np.ndarray(x.shape, into.dtype, window.host)
-    porters.copy(staged, x)
-    try:
-        queue(window.device, window.device)
-    finally:
-        finish()
-    porters.copy(into, staged)
-    idle.append(window)
-    return into
-
-
 def _in_pieces(dtype: Any, card: int, x: np.ndarray) -> np.ndarray:
     """Threads take pieces of a host array, so that copies overlap each other and the kernels."""
     result, rows, lanes = np.empty(x.shape, dtype), x.size // fft.POINTS, transfer.lane_count()
@@ -74,7 +60,7 @@ def _in_pieces(dtype: Any, card: int, x: np.ndarray) -> np.ndarray:
         with transfer.lane(card):
             for start in range(turn * step, rows, lanes * step):
                 piece, into = source[start : start + step], target[start : start + step]
-                _across_the_bus(_plan(len(piece), dtype, card), piece, into)
+                windows.through(_plan(len(piece), dtype, card), piece, dtype, into, in_place=True)
 
     list(in_threads(take, range(min(lanes, gpu.blocks_for(rows, step))), lanes))
     return result
@@ -88,7 +74,7 @@ def transformer(like: Array, dtype: Any) -> Callable[[Array], Array]:
         return partial(_in_pieces, dtype, card)
     queue = _plan(like.size // fft.POINTS, dtype, card)
     if on_host and size <= windows.THROUGH_BYTES:
-        return lambda x: _across_the_bus(queue, x, np.empty(x.shape, dtype))
+        return lambda x: windows.through(queue, x, dtype, np.empty(x.shape, dtype), in_place=True)
     reserve, wrap = in_two_steps(like.shape, dtype)
 
     def as_it_is(x: Array) -> Array:

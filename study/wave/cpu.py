@@ -23,6 +23,7 @@ BATCH_BYTES = 1_400_000  # of output, which fits an L2 cache
 # Rough times, in nanoseconds.
 GRAIN, SHARE = 300_000, 100_000  # work that is worth a thread: of Python's, and of the crew
 CALL, TERM, STORE = 8_000, 0.045, 0.7  # SciPy's FFT; a float64 multiply-add; writing its result
+LONGEST = 200_000_000  # that a thread works on before it would notice Ctrl-C
 HANDS = 6  # the most that the crew gains on a job too brief for Python's threads
 BLENDED_LEVELS, RUN_BYTES = 128, 30_000  # at a time: levels, and nodes that fit an L1 cache
 
@@ -46,11 +47,12 @@ def _in_batches(transform: Transform, z: Any, out: np.ndarray, cost: float, thre
     batches = lanes * blocks_for(out.nbytes, lanes * BATCH_BYTES)
     batch, helping = unit * blocks_for(len(z), unit * batches), min(threads, grains) // lanes
 
-    def fill(lane: int) -> list[float]:
-        tops = range(lane * batch, len(z), lanes * batch)
+    def fill(tops: range) -> list[float]:
         return [transform(z[top : top + batch], out[top : top + batch], helping) for top in tops]
 
-    return [*in_threads(fill, range(lanes), threads)][0][0]
+    tops, each = range(0, len(z), batch), max(1, int(LONGEST / (cost * batch * out[0].size)))
+    turns = lanes * blocks_for(len(tops), lanes * each)
+    return [*in_threads(fill, [tops[k::turns] for k in range(turns)], threads)][0][0]
 
 
 @numba.njit(error_model="numpy")

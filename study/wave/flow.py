@@ -59,7 +59,7 @@ class Method:
         bernoulli = 0.5 * (self.order > 1), self.density, self.gravity * self.datum
         count, (frames, *bins) = among.size or len(z), spectra[0].shape
         recipe = Recipe(len(out), count, among, self.wheeler, basin.depth, *bernoulli)
-        table, sources = engine.xp.asarray(table), (spectra[0].ravel(), spectra[1].ravel())
+        table, sources = engine.put(table), (spectra[0].ravel(), spectra[1].ravel())
         spread = engine.xp.ndarray((frames, count * len(out), *bins), complex)
         engine.spread(sources, basin, recipe, table, spread.ravel())
         flat = engine.backward(spread, (basin.nx, basin.ny))

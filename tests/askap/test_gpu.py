@@ -7,7 +7,7 @@ import pytest
 from study import askap, gpu
 from study.askap import cuda, experiment
 from study.askap.model import Sizes
-from study.askap.plans import gridding
+from study.askap.plans import tiling
 from study.bench.checking import check
 from study.bench.draws import Way
 
@@ -41,7 +41,7 @@ def test_the_same_bits_on_every_run_and_the_cpus_values(inputs, spread):
 def test_a_smaller_card(errors, count, size, shape, spread):
     assert errors(count, size, shape, spread=spread, backend="cuda").max() < 5e-6
     with gpu.limited(multiprocessors=2, l2=1 << 18, shared_per_block=48 << 10, cooperative=False):
-        passes = gridding.count_passes(Sizes(count, shape, 5, size, np.dtype("c8"), None))
+        passes = tiling.count_passes(Sizes(count, shape, 5, size, np.dtype("c8"), None))
         assert passes > 1 or size < 129
         assert errors(count, size, shape, spread=spread, backend="cuda").max() < 5e-6
 
@@ -54,16 +54,20 @@ def test_a_smaller_card(errors, count, size, shape, spread):
         (100_003, 5, (2001, 1503), 3, "c16"),  # hundreds of parts
         (70_001, 9, (40_001, 13), None, "c8"),  # more bands than have marks
         (70_001, 9, (13, 40_001), 70, "c16"),
-        (300, 17, (3001, 2999), None, "c8"),  # mostly empty tiles
-        (300, 70, (7001, 5003), None, "c8"),  # so many that only the others are launched
-        (900, 9, (7001, 5003), 50, "c16"),  # and those few are crowded
+        (300, 17, (3001, 2999), None, "c8"),  # mostly empty cells
+        (900, 9, (7001, 5003), 50, "c16"),  # helpers take the crowded ones
+        (16_000, 33, (3001, 2999), 400, "c8"),  # too many for them
+        (20_000, 3, (7001, 5003), 50, "c8"),  # no helpers
+        (30_011, 9, (2001, 2999), None, "c16"),
+        (900_001, 5, (1213, 3001), None, "c8"),  # long lists
     ],
 )
-def test_every_way_to_find_a_tiles_samples(inputs, variant, count, size, shape, spread, dtype):
+def test_every_way_to_find_the_samples(inputs, variant, count, size, shape, spread, dtype):
     values, image, where = inputs(count, size, shape, spread=spread, dtype=dtype)
     for solve in (partial(askap.grid, values, shape=shape), partial(askap.degrid, image)):
         got, right = solve(*where, backend="cuda", variant=variant), solve(*where, backend="cpu")
-        assert abs(got - right).max() < (5e-6 if dtype == "c8" else 1e-13) * abs(right).max()
+        assert got.tobytes() == solve(*where, backend="cuda", variant=variant).tobytes()
+        assert abs(got - right).max() < (5e-6 if dtype == "c8" else 1.1e-14) * abs(right).max()
 
 
 @pytest.mark.parametrize("arrays", ["NumPy", "CuPy"])

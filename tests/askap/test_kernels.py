@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from support import notebook
 
-from study import gpu
-from study.askap import cuda, experiment, solver
+from study import askap, gpu
+from study.askap import cuda, experiment, reference, solver
 from study.askap.model import Sizes
-from study.askap.plans import gridding, sorting
+from study.askap.plans import gridding, sorting, tiling
 from study.bench.checking import check
 from study.gpu.bus.mailbox import Mailbox, clear
 
@@ -41,35 +41,47 @@ def test_strips_along_either_axis_and_stamps_in_registers(errors, shape):
 
 def test_bands_that_share_their_marks(errors, monkeypatch):
     monkeypatch.setattr(gridding, "PATCH_SAMPLES", 0)
-    monkeypatch.setattr(gridding, "MOST_BANDS", 1)
+    monkeypatch.setattr(tiling, "MOST_BANDS", 1)
     assert errors(5, 2, (35, 3), backend="cuda", variant="unsorted").max() < 1e-6
 
 
 def test_crowded_tiles_are_cut(errors, monkeypatch):
-    for name, value in {
-        "PATCH_SAMPLES": 0,
-        "CROWD_VISITS": 2,
-        "PART_VISITS": 1,
-        "PARTS_A_MULTIPROCESSOR": 3,
-    }.items():
-        monkeypatch.setattr(gridding, name, value)
+    monkeypatch.setattr(gridding, "PATCH_SAMPLES", 0)
+    for name, value in {"CROWD_VISITS": 2, "PART_VISITS": 1, "PARTS_A_MULTIPROCESSOR": 3}.items():
+        monkeypatch.setattr(tiling, name, value)
     merged = []
-    monkeypatch.setattr(gridding, "clear", lambda queued: merged.append(clear(queued)))
+    monkeypatch.setattr(tiling, "clear", lambda queued: merged.append(clear(queued)))
     with gpu.limited(multiprocessors=1):
-        worst = errors(39, 3, (9, 20), stamps=2, spread=4, backend="cuda").max()
+        worst = errors(39, 3, (9, 20), stamps=2, spread=4, backend="cuda", variant="unsorted").max()
         assert worst < 1e-6 and merged
 
 
-@pytest.mark.parametrize(("count", "shape"), [(2, (70, 70)), (30, (40, 9))])
-def test_a_sparse_job_grids_only_the_tiles_in_use(errors, monkeypatch, count, shape):
-    for name, value in {"PATCH_SAMPLES": 0, "CROWD_VISITS": 2, "is_sparse": bool}.items():
+@pytest.mark.parametrize(
+    ("count", "side", "sparse", "room", "helped", "restarts"),
+    [
+        (35, 8, False, 36, 0, False),  # a list that is longer than a warp
+        (3, 16, True, 4, 0, False),
+        (8, 16, False, 4, 8, False),  # a helper takes the crowded cell
+        (8, 8, True, 4, 0, True),
+    ],
+)
+def test_cells(inputs, monkeypatch, count, side, sparse, room, helped, restarts):
+    settings = {"PATCH_SAMPLES": 0, "HELPED_SAMPLES": helped, "SPARSE_HITS": 99 * sparse}
+    for name, value in (settings | {"cell_side": lambda _: side, "_room": lambda *_: room}).items():
         monkeypatch.setattr(gridding, name, value)
-    with gpu.limited(multiprocessors=1):
-        assert errors(count, 3, shape, backend="cuda").max() < 1e-6
+    monkeypatch.setattr(gridding, "HELPED_WARPS", 2)
+    cleared = []
+    monkeypatch.setattr(gridding, "clear", lambda *args: cleared.append(clear(*args)))
+    values, image, where = inputs(count, 3, (11, 19), spread=4)
+    right = reference.grid(values, *where, image.shape)
+    with gpu.limited(multiprocessors=1):  # the second call meets what the first left behind
+        first, second = (askap.grid(values, *where, shape=(11, 19), backend="cuda") for _ in "12")
+    assert abs(first - right).max() < 1e-6 * abs(right).max() and np.array_equal(first, second)
+    assert bool(cleared) == restarts
 
 
 def test_passes_add_up(errors, monkeypatch):
-    monkeypatch.setattr(gridding, "count_passes", lambda _: 3)
+    monkeypatch.setattr(tiling, "count_passes", lambda _: 3)
     assert errors(5, 4, (6, 67), stamps=9, backend="cuda", variant="sorted").max() < 1e-6
 
 
@@ -91,9 +103,19 @@ def test_the_sort_is_stable_over_runs_and_digits(monkeypatch):
 @pytest.mark.parametrize("is_grid", [True, False])
 @pytest.mark.parametrize(
     ("variant", "which", "index", "kind"),
-    [("sorted", 0, 4, "i4"), ("unsorted", 1, -1, "i4"), ("unsorted", 2, 2**32, "i8")],
+    [
+        ("sorted", 0, 4, "i4"),
+        ("unsorted", 1, -1, "i4"),
+        ("unsorted", 2, 2**32, "i8"),
+        (None, 1, 6, "i8"),
+    ],
 )
-def test_the_first_kernel_reports_an_index_out_of_range(is_grid, variant, which, index, kind):
+def test_the_first_kernel_reports_an_index_out_of_range(
+    monkeypatch, is_grid, variant, which, index, kind
+):
+    if variant is None:  # by cells
+        monkeypatch.setattr(gridding, "PATCH_SAMPLES", 0)
+        monkeypatch.setattr(gridding, "HELPED_SAMPLES", 0)
     samples, sizes = np.array([[0, 3], [5, 0], [1, 1]], kind), (2, (4, 6), 2, 1, np.dtype("c8"))
     solve, _ = cuda.solver(Sizes(*sizes, samples.dtype), is_grid, variant)
     data, table = (gpu.xp().ones(shape, "c8") for shape in (2 if is_grid else (4, 6), (2, 1, 1)))

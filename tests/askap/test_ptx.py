@@ -39,6 +39,10 @@ def test_gridding(dtype):
     plan = gridding.plan(sizes(10**5, 7, dtype), None)
     ptx_of(plan.passes[0][0], dtype)
     ptx_of(plan.merge, dtype)
+    for side in (gridding.SMALL, gridding.LARGE):
+        plan = gridding.ByCells(sizes(10, 7, dtype), side)
+        ptx_of(plan.grid, dtype)
+    ptx_of(plan.list, dtype)
 
 
 @PRECISIONS
@@ -51,8 +55,7 @@ def test_degridding(dtype):
 def test_the_sort_and_the_probe():
     plan, floats = gridding.plan(sizes(10, 7), "sorted"), np.zeros(1, np.float32)
     (one,) = plan.sort.rounds
-    sparse = gridding.plan(sizes(10, 7)._replace(shape=(2000, 2000)), None)
-    for launch in (one.count, one.scan, one.place, plan.mark, sparse.list_tiles):
+    for launch in (one.count, one.scan, one.place, plan.mark):
         ptx_of(launch)
     assert "ld.global.v4" in compiled(probe.read_pieces, floats, 1, floats, float32=True)
 

@@ -4,7 +4,7 @@ import pytest
 from study import gpu, nbody
 from study.gpu.routes import Routes
 from study.nbody import cuda, launches, reference, solver
-from study.nbody.kernels import pairs
+from study.nbody.kernels import direct, pairs
 
 # The simulator's arithmetic is NumPy's, which warns of the infinities that kernels expect.
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
@@ -22,6 +22,16 @@ def bodies(n, stored, weighted):
 def test_a_few_bodies(error_of, variant, stored, real, weighted):
     error = error_of(*bodies(7, stored, weighted), dtype=real, backend="cuda", variant=variant)
     assert error < (1e-14 if real == "f8" else 1e-6)
+
+
+@pytest.mark.parametrize(("n", "most_warps"), [(37, 16), (7, 4), (70, 16)])
+def test_groups_and_slices(monkeypatch, error_of, n, most_warps):
+    """More targets in a block than a warp has lanes, and one or more groups with slices."""
+    monkeypatch.setattr(launches, "SLICE", 4)
+    monkeypatch.setattr(direct, "MOST_WARPS", most_warps)
+    monkeypatch.setattr(cuda, "launches_for", launches.Launches)
+    monkeypatch.setattr(solver, "_forces", Routes())
+    assert error_of(*bodies(n, "f8", True), backend="cuda") < 1e-14
 
 
 @pytest.mark.parametrize(("length", "mass"), [(1e20, 1e30), (1e-15, 1e-27), (1e6, 1e-27)])

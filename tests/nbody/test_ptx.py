@@ -15,6 +15,7 @@ FORMS = [
     Form(np.float64, True, False),
 ]
 BAND, FAULT, PARTS = bands.Band(*[1] * 9), np.zeros(1, np.int32), np.zeros(1)
+TEAM = direct.Team(np.uint32(1), np.uint32(1))
 
 
 def given(form):
@@ -36,10 +37,11 @@ def test_pairs_takes_one_root_a_pair_and_stays_in_registers(form):
 )
 def test_the_other_kernels_stay_in_registers(form, variant):
     (x, out, frame), held = given(form), HELD[variant]
+    motion = frame, 1.0, x[0], tuple(x)
     for kernel, *args in [
-        (direct.direct(form, held), x, x, out, FAULT, frame, 1.0, 1.0),
+        (direct.direct(form, held), x, x, out, FAULT, TEAM, frame, 1.0, 1.0),
         (energy.energy(form), x, x, x, PARTS, FAULT, 0, 1, frame, 1.0, 1.0),
-        (leapfrog.resident(form, held), x, x, x, FAULT, *[1] * 5, frame, 1.0, x[0], tuple(x)),
+        (leapfrog.resident(form, held), x, x, x, FAULT, *[1] * 5, TEAM, *motion),
         (bands.gather(form, pairs.held_by(form)), x, x, out, out, FAULT, frame, BAND, 1.0, 1.0),
     ]:
         assert ".local" not in compiled(kernel, *args)

@@ -151,7 +151,7 @@ def test_new_sizes_and_constants_compile_nothing(backend):
 def test_frames_cross_between_sides_in_batches(monkeypatch):
     home = np.zeros((2, 3))
     monkeypatch.setattr(album, "BATCH_BYTES", 7 * home.nbytes)
-    frames = album.Album(8, home, SimpleNamespace(empty=np.empty))
+    frames = album.Album(8, home, SimpleNamespace(ndarray=np.ndarray))
     assert frames.batch.shape == (2, 3, 2, 3)
     for values in ([0], [1, 2], [3, 4], [5, 6, 7]):
         batch, row = frames.rows(len(values))

@@ -6,40 +6,43 @@ several samples in flight.
 
 from typing import Any
 
-from numba import cuda, int32, int64
+from numba import cuda, int32
 
 from study import gpu
-from study.askap.kernels.pixels import ACROSS, DOWN, accumulate, clear, fetch, in_warp, touches
+from study.askap.kernels.pixels import ACROSS, DOWN, clear, store, touches, visiting
 from study.askap.kernels.samples import Source, audit, read
-from study.gpu.memory import load2, wide_store
-from study.gpu.voting import ballot, from_lane, next_lane
+from study.gpu.voting import ballot
 from study.gpu.warp import WARP
 
 SIDE = ACROSS  # of a patch
 ROWS = SIDE // DOWN  # of which a lane holds a pixel
-MOST_WARPS, IN_FLIGHT = 16, 4
+MOST_WARPS = 16
+visit = visiting(SIDE)
 
 
 @gpu.inlined
-def visit(pixels: Any, votes: Any, held: Any, inputs: Any) -> Any:
-    """Add the next few of the samples that the lanes hold. Returns the votes that are left."""
-    (y, x, stamp, number), (values, table, size) = held, inputs
-    weights = cuda.local.array((IN_FLIGHT, ROWS, 1, 2), table.dtype)
-    factors = cuda.local.array((IN_FLIGHT, 2), table.dtype)
-    points = cuda.local.array((IN_FLIGHT, 2), int32)
-    for k in range(IN_FLIGHT):
-        missing = votes == 0
-        other, votes = next_lane(votes)
-        top, left = from_lane(other, y), from_lane(other, x)
-        points[k, 0], points[k, 1] = point = in_warp(
-            size if missing else top, left
-        )  # off the stamp
-        factors[k, 0], factors[k, 1] = load2(values, 2 * int64(from_lane(other, number)))
-        clear(weights[k])
-        fetch(weights[k], table, from_lane(other, stamp), point, size)
-    for k in range(IN_FLIGHT):
-        accumulate(pixels, weights[k], factors[k], points[k], size)
-    return votes
+def fill_patch(image: Any, corner: Any, inputs: Any, source: Source, size: Any, shape: Any) -> None:
+    """A whole block looks at every sample, and writes the patch."""
+    (values, words, table), lane, warp = inputs, cuda.laneid, cuda.threadIdx.x // WARP
+    pixels = cuda.local.array((ROWS, 1, 2), image.dtype)
+    clear(pixels)
+    for first in range(warp * WARP, source.samples, cuda.blockDim.x):
+        row, col, stamp, number = read(words, source, min(first + lane, source.samples - 1))
+        y, x = int32(corner[0] - row), int32(corner[1] - col)
+        votes = ballot(touches(y, x, SIDE, size) & (first + lane < source.samples))
+        visit(pixels, votes, (y, x, stamp, number), values, table, size)
+
+    sums = cuda.shared.array((MOST_WARPS, ROWS, 2, WARP), image.dtype)
+    for j in range(ROWS):
+        sums[warp, j, 0, lane], sums[warp, j, 1, lane] = pixels[j, 0, 0], pixels[j, 0, 1]
+    cuda.syncthreads()  # the first warp must not read a sum before it is written
+    if warp == 0:
+        for other in range(1, MOST_WARPS):
+            if other * WARP < cuda.blockDim.x:
+                for j in range(ROWS):
+                    pixels[j, 0, 0] += sums[other, j, 0, lane]
+                    pixels[j, 0, 1] += sums[other, j, 1, lane]
+        store(pixels, image, corner, shape)
 
 
 @gpu.kernel(launch_bounds=WARP * MOST_WARPS)
@@ -55,29 +58,7 @@ def grid_patches(
     size: Any,
     shape: tuple[int, int],
 ) -> None:
-    words, lane, warp = (rows, cols, stamps), cuda.laneid, cuda.threadIdx.x // WARP
-    top, left = cuda.blockIdx.y * SIDE, cuda.blockIdx.x * SIDE
-    pixels = cuda.local.array((ROWS, 1, 2), image.dtype)
-    clear(pixels)
-    for first in range(warp * WARP, source.samples, cuda.blockDim.x):
-        row, col, stamp, number = read(words, source, min(first + lane, source.samples - 1))
-        y, x = int32(top - row), int32(left - col)
-        votes = ballot(touches(y, x, SIDE, size) & (first + lane < source.samples))
-        while votes:
-            votes = visit(pixels, votes, (y, x, stamp, number), (values, table, size))
+    words = rows, cols, stamps
+    corner = int32(cuda.blockIdx.y * SIDE), int32(cuda.blockIdx.x * SIDE)
     audit(words, source, flags)
-
-    sums = cuda.shared.array((MOST_WARPS, ROWS, 2, WARP), image.dtype)
-    for j in range(ROWS):
-        sums[warp, j, 0, lane], sums[warp, j, 1, lane] = pixels[j, 0, 0], pixels[j, 0, 1]
-    cuda.syncthreads()  # the first warp must not read a sum before it is written
-    if warp == 0:
-        for other in range(1, cuda.blockDim.x // WARP):
-            for j in range(ROWS):
-                pixels[j, 0, 0] += sums[other, j, 0, lane]
-                pixels[j, 0, 1] += sums[other, j, 1, lane]
-        y, x = in_warp(top, left)
-        for j in range(ROWS):
-            if y + j * DOWN < shape[0] and x < shape[1]:
-                at = 2 * ((y + j * DOWN) * shape[1] + x)
-                wide_store(image, at, (pixels[j, 0, 0], pixels[j, 0, 1]))
+    fill_patch(image, corner, (values, words, table), source, size, shape)

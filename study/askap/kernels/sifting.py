@@ -69,34 +69,6 @@ def mark(
     audit(words, source, flags)
 
 
-@cuda.jit
-def list_tiles(
-    rows: Any,
-    cols: Any,
-    stamps: Any,
-    listed: Any,
-    source: Source,
-    size: Any,
-    across: Any,
-    most: int,
-) -> None:
-    """Find the tiles that any sample touches, in no fixed order. A warp takes a sample.
-
-    ``listed`` starts as zeros. It gets their count, room for the ``most`` there can be, and flags.
-    """
-    i = cuda.grid(1) // WARP
-    if i < source.samples:
-        row, col, _, _ = read((rows, cols, stamps), source, i)
-        top, left = uint32(row) // HEIGHT, uint32(col) // WIDTH
-        tall = int32(uint32(row + size - 1) // HEIGHT - top + 1)
-        wide = int32(uint32(col + size - 1) // WIDTH - left + 1)
-        for k in range(cuda.laneid, tall * wide, WARP):
-            down, along = divmod(uint32(k), uint32(wide))
-            tile = int32((top + down) * across + left + along)
-            if not cuda.atomic.exch(listed, 1 + most + tile, 1):
-                listed[1 + cuda.atomic.add(listed, 0, 1)] = tile
-
-
 @gpu.inlined
 def candidates(corner: Any, size: Any, bands: Bands, strips: Strips, starts: Any, some: Any) -> Any:
     """A tile's two bands, and the range of the samples to look at: ``some``, or else its strips."""

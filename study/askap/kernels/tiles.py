@@ -37,9 +37,8 @@ class Job(NamedTuple):
     samples: Any  # the start and the stop of this pass, as int32
     crowd: int  # hits from which a tile is cut
     part: Divisor  # the fewest hits in a part of it
-    adding: bool  # whether an earlier pass has filled the image
+    adding: bool  # whether the image is already cleared, or filled by an earlier pass
     helping: bool  # whether blocks take queued parts, and the target is the stack of spare tiles
-    sparse: bool  # whether the image is clear, and ``starts`` lists the tiles for blocks to take
 
 
 @gpu.inlined
@@ -132,10 +131,6 @@ def grid_tiles(resident: int) -> Kernel:
             if tile >= queued[0]:
                 return
             tile, skip, left = crowds.take_over(queue)
-        elif job.sparse:
-            if tile >= starts[0]:
-                return
-            tile = starts[1 + tile]
         corner = crowds.corner_of(tile, job.across)
         among = sifting.candidates(corner, job.size, job.bands, job.strips, starts, job.samples)
         if not job.helping:

@@ -17,6 +17,7 @@ from study.gpu.warp import WARP
 
 FEW_POINTS = 6 * 10**7  # sorting fewer costs more than it saves
 NARROWEST_HELD, FEWEST_SHARERS = 11, 4  # for a stamp to be worth holding in registers
+MOST_BATCH = WARP
 THREADS, THREADS_TO_FILL = 256, 2048
 FEWEST_POINTS, SOME_POINTS, MOST_POINTS = 4, 8, 64  # for each thread of a team
 
@@ -66,7 +67,7 @@ class ByStamps:
         self.bytes = self.sort.bytes
         points = points_a_lane(area, sizes.dtype.itemsize)
         warps = min(stamps.MOST_WARPS, blocks_for(area, WARP * points))
-        batch = min(WARP, blocks_for(sizes.samples * warps, 32 * device.multiprocessors))
+        batch = min(MOST_BATCH, blocks_for(sizes.samples * warps, 32 * device.multiprocessors))
         image, table, values = _slots(sizes)
         args = image, self.sort.words[0], table, values, np.uint32(width), np.uint32(sizes.size)
         shape = blocks_for(sizes.samples, batch), WARP * warps

@@ -1,4 +1,4 @@
-"""Gridding on the GPU: by patches if the job is small, and otherwise by tiles."""
+"""Gridding on the GPU: by patches if the job is small, by cells if it is thin, or else by tiles."""
 
 import math
 from collections.abc import Sequence
@@ -7,49 +7,40 @@ from typing import Any
 import numpy as np
 
 from study import gpu
-from study.askap.kernels import crowds, patches, sifting, tiles
+from study.askap.kernels import cells, patches
 from study.askap.kernels.samples import CROWDED
-from study.askap.kernels.sifting import HEIGHT, THREADS, WIDTH
 from study.askap.model import Sizes
-from study.askap.plans import sorting
-from study.askap.plans.sorting import FLAGS, WORD, Sort, bytes_of, digits, most_bins, pairs
+from study.askap.plans.sorting import FLAGS, WORD, bytes_of, input_slots, pairs, source_of
+from study.askap.plans.tiling import ByTiles, is_too_long
 from study.gpu import blocks_for
 from study.gpu.arrays import Array
-from study.gpu.bus.mailbox import Mailbox, clear
-from study.gpu.bus.transfer import finish
+from study.gpu.bus.mailbox import MOST_KEPT_BYTES, Mailbox, clear
 from study.gpu.division import divisor
 from study.gpu.prepared import Prepared, Slot
 from study.gpu.warp import WARP
 
-RESIDENT = {8: 4, 16: 2}  # blocks of tiles on a multiprocessor, by the bytes in a pixel
 PATCH_SAMPLES, PATCH_WARPS = 2048, 128  # the most: in all, and for each multiprocessor
-MOST_PASSES, LEAST_POINTS = 16, 10**8  # in a pass
-L2_SHARE = 0.35  # for a slice of the table
-MOST_LOOKS = 1 << 20  # of a tile at a sample, for each multiprocessor. More are worth a sort
-MOST_BANDS, MOST_ECHOES = 512, 8  # with marks of their own along an axis, and that may share each
-CROWD_VISITS, PART_VISITS = 80, 16  # by a warp: fewer do not repay a second launch, or a block
-PARTS_A_MULTIPROCESSOR = 16
-EMPTY_SHARE, EMPTY_TILES = 0.7, 80  # the least, of all and for each multiprocessor, in a sparse job
-
-
-def _slots(sizes: Sizes, words: Sequence[Slot]) -> tuple[Slot, ...]:
-    """The values, the samples and the table."""
-    return pairs(sizes.samples, sizes), *words, pairs(sizes.stamps * sizes.size**2, sizes)
-
-
-def _boxes(sizes: Sizes, height: int, width: int) -> tuple[int, int]:
-    """How many cover the image, down and across."""
-    return blocks_for(sizes.shape[0], height), blocks_for(sizes.shape[1], width)
+SMALL, LARGE = 8, 16  # sides of a cell
+FEW_HITS, MOST_HITS = 20, 100  # expected in a cell: for a large one, and for any
+FEW_CELLS = 200  # for each multiprocessor. With no more, they may as well be small
+SPARE_ROOM = 1024  # over the side: for a list, if that takes little memory
+MOST_POINTS = 5 * 10**6  # with more, tiles are quicker, unless they need a sort or are mostly empty
+MOST_TRIES = 1 << 21
+HELPED_SAMPLES, HELPED_PATCHES = 1 << 14, 8  # the most: in all, and for each multiprocessor
+RESIDENT = {8: 2, 16: 1}  # blocks of 16 warps on a multiprocessor, by the bytes in a pixel
+LISTERS = 4  # blocks for each multiprocessor
+WARPS, HELPED_WARPS = 4, patches.MOST_WARPS  # in a block that grids
+SPARSE_HITS = 0.3  # with fewer, it is quicker to clear the image than to visit every cell
 
 
 class ByPatches:
     bytes = 0
 
     def __init__(self, sizes: Sizes):
-        source, words = sorting.source_of(sizes, False)
-        grid = _boxes(sizes, patches.SIDE, patches.SIDE)[::-1]
+        source, words = source_of(sizes, False)
+        grid = sizes.boxes(patches.SIDE, patches.SIDE)[::-1]
         threads = WARP * min(blocks_for(sizes.samples, WARP), patches.MOST_WARPS)
-        slots = *_slots(sizes, words), pairs(sizes.pixels, sizes), FLAGS
+        slots = *input_slots(sizes, words), pairs(sizes.pixels, sizes), FLAGS
         rest = source, np.int32(sizes.size), sizes.shape
         self.launch = Prepared(patches.grid_patches, grid, threads, *slots, *rest)
 
@@ -57,141 +48,82 @@ class ByPatches:
         self.launch(*inputs, image, mailbox.slot)
 
 
-def count_passes(sizes: Sizes) -> int:
-    """Enough for a slice of the table to stay in the L2 cache, if there is work enough for each."""
-    table = sizes.stamps * sizes.size**2 * sizes.dtype.itemsize
-    slices = blocks_for(table, int(gpu.current_device().l2 * L2_SHARE))
-    affordable = sizes.points // max(LEAST_POINTS, 16 * sizes.pixels)
-    return max(1, min(slices, affordable, MOST_PASSES))
+def _hits(sizes: Sizes, side: int) -> float:
+    """How many samples touch a cell, if they are spread evenly."""
+    shares = (min(1, (side + sizes.size - 1) / (last + 1)) for last in sizes.last[:2])
+    return sizes.samples * math.prod(shares)
 
 
-def _order(sizes: Sizes, variant: str | None) -> tuple[Sort, sifting.Strips, int]:
-    """How to sort the samples, if at all: into strips, or by stamp for so many passes."""
-    down, across = _boxes(sizes, HEIGHT, WIDTH)
-    no_strips, most = sifting.Strips(np.int32(-1), False, divisor(1)), most_bins(sizes.samples)
-    many = sizes.samples * down * across > MOST_LOOKS * gpu.current_device().multiprocessors
-    costly = many and down * across > sizes.size**2  # beside adding a sample's stamp
-    too_long = max(down, across) > MOST_BANDS * (1 if many else MOST_ECHOES)
-    by_stamp = not many or down * across <= 4 * sizes.size**2  # a cached table repays more looking
-    if variant != "unsorted" and by_stamp and (passes := count_passes(sizes)) > 1:
-        keys = digits(sizes, (blocks_for(sizes.stamps, most), 1), (1, 0), sizes.shape[1])
-        return Sort(sizes, keys), no_strips, passes
-    if variant == "unsorted" or not (variant or costly or too_long):
-        return Sort(sizes, []), no_strips, 1
-    upright = across > down
-    side = max(HEIGHT, blocks_for(sizes.last[upright] + 1, most))
-    keys = digits(sizes, (1, 0), (side, int(not upright)), side if upright else sizes.shape[1])
-    strips = sifting.Strips(np.int32(sizes.last[upright] // side), upright, divisor(side))
-    return Sort(sizes, keys), strips, 1
+def _near(sizes: Sizes, side: int) -> tuple[int, int]:
+    """The most cells that a stamp can touch, down and across."""
+    (down, across), reach = sizes.boxes(side, side), blocks_for(sizes.size - 1, side) + 1
+    return min(down, reach), min(across, reach)
 
 
-def _bands(sizes: Sizes, strips: sifting.Strips) -> tuple[sifting.Bands, int]:
-    """The layout of the marks, and the most tiles for which one sample can be a hit."""
-    masks, counts, reach = [], [], 1
-    for upright, side in enumerate((HEIGHT, WIDTH)):
-        bands = near = blocks_for(sizes.shape[upright], side)  # that a tile must tell apart
-        if strips.last >= 0 and strips.upright == upright:
-            near = min(bands, (sizes.size + int(strips.side.value)) // side + 3)
-        period = min(1 << (near - 1).bit_length(), MOST_BANDS)
-        echoes = 1 if near <= period else 2 * near // period + 1
-        reach *= min(bands, echoes * (blocks_for(sizes.size - 1, side) + 1))
-        masks.append(period - 1)
-        counts.append(min(bands, period))
-    words = sifting.WARPS * blocks_for(sizes.samples, THREADS)
-    return sifting.Bands(*map(np.uint32, (*masks, counts[0], sum(counts), words))), reach
+def cell_side(sizes: Sizes) -> int | None:
+    """None if tiles suit the job better. Only a small one has helpers, should it be crowded."""
+    small = sizes.samples <= HELPED_SAMPLES and sizes.points <= MOST_POINTS
+    if not (small or _hits(sizes, LARGE) < SPARSE_HITS or is_too_long(sizes)):
+        return None
+    few = math.prod(sizes.boxes(SMALL, SMALL)) <= FEW_CELLS * gpu.current_device().multiprocessors
+    side = SMALL if few or _hits(sizes, LARGE) > FEW_HITS else LARGE
+    tries = sizes.samples * math.prod(_near(sizes, side))
+    return side if _hits(sizes, side) <= MOST_HITS and tries <= MOST_TRIES else None
 
 
-def _crowds(sizes: Sizes, samples: int, reach: int) -> tuple[int, int, int]:
-    """The hits from which a tile is cut, those that make a part, and the most parts there can be.
-
-    Tiles are cut only to fill the card, so not where there are enough of them, evenly loaded.
-    """
-    size, multiprocessors = sizes.size, gpu.current_device().multiprocessors
-    count = math.prod(_boxes(sizes, HEIGHT, WIDTH))
-    touched = _tiles_touched(size)
-    visits = ((size + tiles.SIDE - 1) / tiles.SIDE) ** 2 / touched / sifting.WARPS  # a warp, a hit
-    hits = samples * max(min(touched, count), reach / 4)
-    part = max(PART_VISITS / visits**0.5, hits / (PARTS_A_MULTIPROCESSOR * multiprocessors), 1)
-    crowd = max(CROWD_VISITS / visits**0.5, 2 * part)
-    if 2 * count >= RESIDENT[sizes.dtype.itemsize] * multiprocessors:
-        crowd = max(crowd, 1.5 * hits / count)
-    return int(crowd), min(int(part), 2**31), samples * reach // int(part) + 1
+def _room(sizes: Sizes, side: int) -> int:
+    """In a cell's list. Evenly spread samples overflow about one list in a billion."""
+    hits, count = _hits(sizes, side), math.prod(sizes.boxes(side, side))
+    spare = min(SPARE_ROOM // side, MOST_KEPT_BYTES // (2 * WORD.itemsize * count))
+    return 4 * math.ceil(max(hits + 6 * hits**0.5 + 8, spare) / 4)
 
 
-def _tiles_touched(size: int) -> float:
-    """By an average sample."""
-    return (size + HEIGHT - 1) * (size + WIDTH - 1) / crowds.AREA
+class ByCells:
+    def __init__(self, sizes: Sizes, side: int):
+        (down, across), (tall, wide) = sizes.boxes(side, side), _near(sizes, side)
+        count, tries, room = down * across, sizes.samples * tall * wide, _room(sizes, side)
+        multiprocessors = gpu.current_device().multiprocessors
+        helpers = multiprocessors * (sizes.samples <= HELPED_SAMPLES)
+        most_crowded = HELPED_PATCHES * helpers // (side // patches.SIDE) ** 2
+        sparse = _hits(sizes, side) < SPARSE_HITS
+        listers = min(blocks_for(tries, cells.THREADS), LISTERS * multiprocessors)
+        (source, words), turns = source_of(sizes, False), tries if sparse else count
+        layout = *map(divisor, (side, across, tall * wide, wide)), np.int32(room), count * room
+        work = most_crowded, listers, helpers, sparse, turns
+        job = cells.Job(source, np.int32(sizes.size), sizes.shape, *layout, *work)
 
-
-def is_sparse(sizes: Sizes) -> bool:
-    """Whether to clear the image at the speed of memory, and then grid only the tiles in use."""
-    count = math.prod(_boxes(sizes, HEIGHT, WIDTH))
-    empty = count * math.exp(-sizes.samples * _tiles_touched(sizes.size) / count)
-    return empty > max(EMPTY_SHARE * count, EMPTY_TILES * gpu.current_device().multiprocessors)
-
-
-class ByTiles:
-    def __init__(self, sizes: Sizes, variant: str | None):
-        self.sort, strips, passes = _order(sizes, variant)
-        (bands, reach), (down, across) = _bands(sizes, strips), _boxes(sizes, HEIGHT, WIDTH)
-        crowd, part, parts = _crowds(sizes, blocks_for(sizes.samples, passes), reach)
-        image, spares = pairs(sizes.pixels, sizes), pairs(parts * crowds.AREA, sizes)
-        marks = Slot(int(bands.total) * int(bands.words), np.dtype(np.uint32))
-        starts, queue = Slot(int(strips.last) + 2, WORD), Slot(4 * parts, WORD)
-        occupied, sparse = down * across, not self.sort.rounds and is_sparse(sizes)
-        if sparse:
-            occupied = min(occupied, sizes.samples * reach)
-            starts = Slot(1 + occupied + down * across, WORD)
-        self.marks, self.queue, self.spares = map(bytes_of, (marks, queue, spares))
-        self.bytes = self.sort.bytes + self.marks + self.spares
-
-        source, size = self.sort.source, np.int32(sizes.size)
-        args: tuple[Any, ...] = *self.sort.words, marks, FLAGS, source, size, bands
-        markers = blocks_for(sizes.samples, THREADS)
-        shared = int(bands.total) * sifting.WARPS * WORD.itemsize
-        self.mark = Prepared(sifting.mark, markers, THREADS, *args, shared=shared)
-        args = *self.sort.words, starts, source, size, np.uint32(across), occupied
-        listers = blocks_for(WARP * sizes.samples, THREADS)
-        self.list_tiles = Prepared(sifting.list_tiles, listers, THREADS, *args) if sparse else None
-        self.listed, self.image = bytes_of(starts), bytes_of(image)
-
-        def prepared(done: int, helping: bool) -> Prepared:
-            blocks, target = (parts, spares) if helping else (occupied, image)
-            slots = *_slots(sizes, self.sort.words), target, FLAGS, starts, marks, queue, FLAGS
-            some = tuple(np.int32(sizes.samples * k // passes) for k in (done, done + 1))
-            where = source, size, sizes.shape, divisor(across), bands, strips, some
-            job = tiles.Job(*where, crowd, divisor(part), done > 0 and not helping, helping, sparse)
-            kernel = tiles.grid_tiles(RESIDENT[sizes.dtype.itemsize])
-            return Prepared(kernel, blocks, THREADS, *slots, job)
-
-        self.passes = [(prepared(done, False), prepared(done, True)) for done in range(passes)]
-        args = image, spares, queue, FLAGS, sizes.shape, divisor(across)
-        self.merge = Prepared(crowds.merge, parts, THREADS, *args)
+        counts, lists = Slot(count, WORD), Slot(count * room + most_crowded + sparse * tries, WORD)
+        common = pairs(sizes.pixels, sizes), counts, lists, FLAGS
+        blocks = listers + sparse * blocks_for(sizes.pixels, cells.CLEARED * cells.THREADS)
+        self.list = Prepared(cells.list_samples, blocks, cells.THREADS, *words, *common, FLAGS, job)
+        warps = HELPED_WARPS if helpers else WARPS
+        shape, shared = (helpers + blocks_for(turns, warps), WARP * warps), warps * room
+        args: tuple[Any, ...] = *input_slots(sizes, words), *common, job
+        kernel = cells.grid_cells(side, RESIDENT[sizes.dtype.itemsize])
+        self.grid = Prepared(kernel, *shape, *args, shared=WORD.itemsize * shared)
+        self.counts, self.lists = bytes_of(counts), bytes_of(lists)
+        self.tiles = ByTiles(sizes, None, cleared=sparse)
+        self.bytes = self.counts + self.lists + self.tiles.bytes
 
     def __call__(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> None:
-        (values, *samples, table), flags, queued = inputs, mailbox.slot, mailbox.note
-        words, starts = self.sort(samples, mailbox)
-        if self.list_tiles:
-            clear(image, self.image)
-            clear(starts := mailbox.scratch("listed", self.listed), self.listed)
-            self.list_tiles(*words, starts)
-        self.mark(*words, marks := mailbox.scratch("marks", self.marks), flags)
-        queue = mailbox.scratch("queue", self.queue)
-        rest = flags, starts, marks, queue, queued
-        for grid, help_out in self.passes:
-            grid(values, *words, table, image, *rest)
-            finish()
-            if mailbox.told[CROWDED]:
-                spares, mailbox.told[CROWDED] = mailbox.scratch("spares", self.spares), 0
-                help_out(values, *words, table, spares, *rest)
-                self.merge(image, spares, queue, queued)
-                clear(queued)
+        counts = mailbox.scratch("cells", self.counts, zeros=True)
+        common = image, counts, mailbox.scratch("lists", self.lists), mailbox.note
+        self.list(*inputs[1:4], *common, mailbox.slot)
+        self.grid(*inputs, *common)
+
+    def start_again(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> None:
+        """By tiles, once the samples have turned out to be too crowded."""
+        mailbox.told[CROWDED] = 0
+        clear(mailbox.scratch("cells", self.counts), self.counts)
+        clear(mailbox.note)
+        self.tiles(inputs, image, mailbox)
 
 
-def plan(sizes: Sizes, variant: str | None) -> ByPatches | ByTiles:
-    down, across = _boxes(sizes, patches.SIDE, patches.SIDE)
-    warps = down * across * blocks_for(sizes.samples, WARP)
+def plan(sizes: Sizes, variant: str | None) -> ByPatches | ByCells | ByTiles:
+    warps = math.prod(sizes.boxes(patches.SIDE, patches.SIDE)) * blocks_for(sizes.samples, WARP)
     small = warps <= min(PATCH_WARPS * gpu.current_device().multiprocessors, 2**16 - 1)
     if variant != "sorted" and small and sizes.samples <= PATCH_SAMPLES:
         return ByPatches(sizes)
+    if variant is None and (side := cell_side(sizes)):
+        return ByCells(sizes, side)
     return ByTiles(sizes, variant)

@@ -28,6 +28,11 @@ def pairs(count: int, sizes: Sizes) -> Slot:
     return Slot(2 * count, np.dtype(sizes.dtype.char.lower()))
 
 
+def input_slots(sizes: Sizes, words: Sequence[Slot]) -> tuple[Slot, ...]:
+    """The values, the samples and the table."""
+    return pairs(sizes.samples, sizes), *words, pairs(sizes.stamps * sizes.size**2, sizes)
+
+
 def bytes_of(slot: Slot) -> int:
     return slot.size * slot.dtype.itemsize
 

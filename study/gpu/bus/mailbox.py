@@ -54,11 +54,14 @@ class Mailbox:
         self._kept: dict[Any, Array] = {}
         finish()
 
-    def scratch(self, purpose: Any, size: int) -> Array:
-        """At least so many bytes of device memory, until the call ends or asks for them again."""
+    def scratch(self, purpose: Any, size: int, *, zeros: bool = False) -> Array:
+        """At least so many bytes of device memory, until the call ends or asks for them again.
+
+        A call that asks for ``zeros`` must leave zeros.
+        """
         kept = self._kept.get(purpose)
         if kept is None or kept.size < size:
-            kept = xp().empty(size, np.uint8)
+            kept = (xp().zeros if zeros else xp().empty)(size, np.uint8)
             if size <= MOST_KEPT_BYTES:
                 self._kept[purpose] = kept
         return kept

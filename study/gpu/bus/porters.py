@@ -19,7 +19,7 @@ from study.gpu.lowering import compiled_as
 
 LEAST_BYTES = 1 << 17  # for each thread
 MOST_THREADS = 8
-WAKING_BYTES, LULL_SECONDS = 12 << 20, 0.005  # so much, with no longer a lull, repays waking them
+WAKING_BYTES, LULL_SECONDS = 6 << 20, 0.005  # so much, with no longer a lull, repays waking them
 PATIENCE = 12 * crew.PATIENCE  # about as long as a lull, since a GPU's work comes between copies
 
 
@@ -63,11 +63,18 @@ def is_plain(target: np.ndarray, source: np.ndarray) -> bool:
     return alike and target.flags.carray and source.flags.c_contiguous
 
 
+def share(target: np.ndarray, source: np.ndarray) -> None:
+    """A plain copy, or a piece of one, for which ``would_help`` has said yes."""
+    size = target.nbytes
+    threads = max(1, min(MOST_THREADS, size // LEAST_BYTES))
+    ends, chunk = (target.ctypes.data, source.ctypes.data), 64 * -(-size // (64 * threads))
+    crew.share(_carry, threads, *ends, size, chunk, patience=PATIENCE)
+    _Lately.until = time.perf_counter() + LULL_SECONDS
+
+
 def copy(target: np.ndarray, source: np.ndarray) -> None:
     """``target[...] = source``, for arrays of numbers that do not overlap."""
-    if would_help(size := target.nbytes) and is_plain(target, source):
-        threads = min(MOST_THREADS, size // LEAST_BYTES)
-        ends, chunk = (target.ctypes.data, source.ctypes.data), 64 * -(-size // (64 * threads))
-        crew.share(_carry, threads, *ends, size, chunk, patience=PATIENCE)
+    if would_help(target.nbytes) and is_plain(target, source):
+        share(target, source)
     else:
         target[...] = source

@@ -7,7 +7,7 @@ Results are never left in one: CuPy would then upload them later than its caller
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,43 @@ PIECES, LEAST_PIECE_BYTES, MOST_PIECE_BYTES = 4, 2 << 20, 16 << 20
 _idle: dict[int, list[Mapped]] = defaultdict(list)
 
 
-def borrow(size: int) -> tuple[Mapped, list[Mapped]]:
-    """At least so many pinned bytes; and the list to put them back on, once the GPU has done."""
-    idle = _idle[current_queue()[0]]
-    with contextlib.suppress(IndexError):
-        if (window := idle.pop()).host.size >= size:
-            return window, idle
-    return mapped((1 << (size - 1).bit_length(),), np.uint8), idle
+class Window:
+    """At least so many pinned bytes. If an error keeps it open, it is never used again."""
+
+    def __init__(self, size: int):
+        self.idle = _idle[current_queue()[0]]
+        with contextlib.suppress(IndexError):
+            self.pinned = self.idle.pop()
+            if self.pinned.host.size >= size:
+                return
+        self.pinned = mapped((1 << (size - 1).bit_length(),), np.uint8)
+
+    def view(self, shape: tuple[int, ...], dtype: Any, start: int = 0) -> Mapped:
+        """An array that begins at this byte."""
+        host = np.ndarray(shape, dtype, self.pinned.host, start)
+        if SIMULATED:
+            return Mapped(host, host)
+        memory = self.pinned.device.data
+        return Mapped(host, xp().ndarray(shape, dtype, memory + start if start else memory))
+
+    def hold(self, arrays: Sequence[np.ndarray]) -> list[Array]:
+        """Copies of the arrays, as kernels see them. Each takes its ``room``."""
+        views, start = [], 0
+        for array in arrays:
+            here, there = self.view(array.shape, array.dtype, start)
+            porters.copy(here, array)
+            views.append(there)
+            start += room(array.nbytes)
+        return views
+
+    def close(self) -> None:
+        """Give it back, once the GPU has finished with it."""
+        self.idle.append(self.pinned)
+
+
+def room(size: int) -> int:
+    """The bytes that an array takes in a window, where the next must be aligned."""
+    return size + -size % 256
 
 
 def through(
@@ -42,27 +72,26 @@ def through(
     dtype: np.dtype[Any],
     into: np.ndarray,
     part: Any = ...,
-) -> None:
+    *,
+    in_place: bool = False,
+) -> np.ndarray:
     """Have ``work(source, target)`` read a host array and write one like it, and keep a part.
 
     Both lie in a window, so the kernels' own loads and stores cross the bus, in both directions at
     once.
     """
-    shape, size = values.shape, values.size * dtype.itemsize
-    half = size + -size % 256
-    window, idle = borrow(2 * half)
-    source, target = (np.ndarray(shape, dtype, window.host, start) for start in (0, half))
-    porters.copy(source, values)
+    size = room(values.size * dtype.itemsize)
+    window = Window(size if in_place else 2 * size)
+    source = window.view(values.shape, dtype)
+    target = source if in_place else window.view(values.shape, dtype, size)
+    porters.copy(source.host, values)
     try:
-        if SIMULATED:
-            work(source, target)
-        else:
-            view, memory = xp().ndarray, window.device.data
-            work(view(shape, dtype, memory), view(shape, dtype, memory + half))
+        work(source.device, target.device)
     finally:
         finish()
-    porters.copy(into, target[part])
-    idle.append(window)
+    porters.copy(into, target.host[part])
+    window.close()
+    return into
 
 
 def _relay(on_host: np.ndarray, on_card: Array, upward: bool) -> None:
@@ -72,22 +101,22 @@ def _relay(on_host: np.ndarray, on_card: Array, upward: bool) -> None:
     """
     size, (here, there) = on_host.nbytes, (a.reshape(-1).view(np.uint8) for a in (on_host, on_card))
     step = min(max(-(-size // PIECES), LEAST_PIECE_BYTES), MOST_PIECE_BYTES, size)
-    (window, idle), waiting = borrow(min(2 * step, size)), None
+    window, waiting = Window(min(2 * step, size)), None
     for start in range(0, size, step):
         piece, at = here[start : start + step], start % (2 * step)
-        half, part = window.host[at : at + piece.size], there[start : start + step]
+        half, part = window.pinned.host[at : at + piece.size], there[start : start + step]
         if upward:
-            porters.copy(half, piece)
+            porters.share(half, piece)
         if start:
             finish()
         transfer(*((part, half) if upward else (half, part)))
         if waiting:
-            porters.copy(*waiting)
+            porters.share(*waiting)
         waiting = None if upward else (piece, half)
     finish()
     if waiting:
-        porters.copy(*waiting)
-    idle.append(window)
+        porters.share(*waiting)
+    window.close()
 
 
 def _suits(values: Array) -> bool:
@@ -96,12 +125,16 @@ def _suits(values: Array) -> bool:
 
 def upload(values: Array, dtype: Any = None) -> Array:
     """``to_device``, at the speed of the bus. The card converts a very large array's type."""
-    if is_device_array(values) or not _suits(values):
+    if is_device_array(values):
         return to_device(values, dtype)
     as_it_is = values.nbytes > MOST_PIECE_BYTES and values.dtype.char not in "gG"
     source = to_host(values, values.dtype.newbyteorder("=") if as_it_is or dtype is None else dtype)
-    _relay(source, target := xp().ndarray(source.shape, source.dtype), upward=True)
-    return to_device(target, dtype)
+    target = xp().ndarray(source.shape, source.dtype)
+    if _suits(source):
+        _relay(source, target, upward=True)
+    else:  # `asarray` takes several times as long over a small array
+        transfer(target, source)
+    return to_device(target, dtype) if as_it_is else target
 
 
 def download(values: Array, into: np.ndarray | None = None) -> np.ndarray:

@@ -10,9 +10,11 @@ from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.warp import WARP, warp_sum
 from study.nbody.kernels.bodies import Form, check_body, reading, store_checked
-from study.nbody.kernels.direct import RESIDENT_BLOCKS, THREADS, WARPS, summing
+from study.nbody.kernels.direct import MOST_WARPS, Team, summing
 from study.nbody.model import energy_per_mass
 
+WARPS = 4
+THREADS, RESIDENT_BLOCKS = WARPS * WARP, MOST_WARPS // WARPS
 HELD = WARP // WARPS  # so a block holds as many targets as a warp has lanes
 STRIDE = 4 * THREADS  # a slice is a multiple of this many sources, which fill the largest shelf
 
@@ -20,7 +22,7 @@ STRIDE = 4 * THREADS  # a slice is a multiple of this many sources, which fill t
 @cache
 def energy(form: Form) -> Kernel:
     """A job is a slice of a row of the triangle, the longest first. Each block gives one part."""
-    total, fetch = summing(form, HELD, potential=True), reading(form)[0]
+    total, fetch = summing(form, HELD, WARPS, potential=True), reading(form)[0]
 
     @gpu.kernel(launch_bounds=(THREADS, RESIDENT_BLOCKS))
     def run(
@@ -44,7 +46,8 @@ def energy(form: Form) -> Kernel:
             begin, i = own + piece * length, own + warp * HELD + lane
             if begin >= n:
                 continue
-            potential = -gain * total(x, weights, frame, own, begin, min(begin + length, n))
+            team = Team(np.uint32(WARPS), np.uint32(1))
+            potential = -gain * total(x, weights, frame, team, own, begin, min(begin + length, n))
             if lane < HELD and i < n:
                 body, vx, vy, vz = fetch(x, weights, frame, i), 0.0, 0.0, 0.0
                 if piece == 0:

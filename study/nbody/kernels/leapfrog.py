@@ -11,7 +11,7 @@ from study.gpu.jit import Kernel
 from study.gpu.warp import WARP
 from study.nbody import model
 from study.nbody.kernels.bodies import Form, store_checked
-from study.nbody.kernels.direct import RESIDENT_BLOCKS, THREADS, WARPS, summing
+from study.nbody.kernels.direct import MOST_WARPS, Team, assignment, summing
 
 
 @cuda.jit
@@ -39,7 +39,7 @@ def resident(form: Form, held: int) -> Kernel:
     """
     total, zero = summing(form, held), (np.float64 if form.two_part else form.real)(0)
 
-    @gpu.kernel(launch_bounds=(THREADS, RESIDENT_BLOCKS))
+    @gpu.kernel(launch_bounds=MOST_WARPS * WARP)
     def run(
         state: Any,
         frames: Any,
@@ -50,15 +50,14 @@ def resident(form: Form, held: int) -> Kernel:
         due: int,
         every: int,
         row: int,
+        team: Team,
         frame: Any,
         gain: float,
         half_dt: Any,
         origin: Any,
     ) -> None:
-        size, first = state.size // 3, held * (cuda.grid(1) // WARP)
-        own = cuda.blockIdx.x * WARPS * held
-        at = min(3 * first + cuda.laneid, size - 1)
-        owns = cuda.laneid < 3 * held and 3 * first + cuda.laneid < size
+        size = state.size // 3
+        own, at, owns = assignment(team, held, size)
         x, v, a = state[at], state[size + at], state[2 * size + at] if begun else zero
         shift = model.along(origin, at)
         for step in range(begun, steps + 1):
@@ -74,7 +73,7 @@ def resident(form: Form, held: int) -> Kernel:
                 cuda.syncthreads()
             else:
                 cuda.cg.this_grid().sync()
-            a = state.dtype.type(gain * total(shown, weights, frame, own, 0, size // 3))
+            a = state.dtype.type(gain * total(shown, weights, frame, team, own, 0, size // 3))
             v = model.kick(v, a, half)
             if step == due:
                 if owns:

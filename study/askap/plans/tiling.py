@@ -1,0 +1,155 @@
+"""Gridding by tiles, which suits any job: how to sort its samples, mark them and cut crowds."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from study import gpu
+from study.askap.kernels import crowds, sifting, tiles
+from study.askap.kernels.samples import CROWDED
+from study.askap.kernels.sifting import HEIGHT, THREADS, WIDTH
+from study.askap.model import Sizes
+from study.askap.plans.sorting import (
+    FLAGS,
+    WORD,
+    Sort,
+    bytes_of,
+    digits,
+    input_slots,
+    most_bins,
+    pairs,
+)
+from study.gpu import blocks_for
+from study.gpu.arrays import Array
+from study.gpu.bus.mailbox import Mailbox, clear
+from study.gpu.bus.transfer import finish
+from study.gpu.division import divisor
+from study.gpu.prepared import Prepared, Slot
+
+RESIDENT = {8: 4, 16: 2}  # blocks of tiles on a multiprocessor, by the bytes in a pixel
+MOST_PASSES, LEAST_POINTS = 16, 10**8  # in a pass
+L2_SHARE = 0.35  # for a slice of the table
+MOST_LOOKS = 1 << 20  # of a tile at a sample, for each multiprocessor. More are worth a sort
+MOST_BANDS, MOST_ECHOES = 512, 8  # with marks of their own along an axis, and that may share each
+CROWD_VISITS, PART_VISITS = 80, 16  # by a warp: fewer do not repay a second launch, or a block
+PARTS_A_MULTIPROCESSOR = 16
+
+
+def count_passes(sizes: Sizes) -> int:
+    """Enough for a slice of the table to stay in the L2 cache, if there is work enough for each."""
+    table = sizes.stamps * sizes.size**2 * sizes.dtype.itemsize
+    slices = blocks_for(table, int(gpu.current_device().l2 * L2_SHARE))
+    affordable = sizes.points // max(LEAST_POINTS, 16 * sizes.pixels)
+    return max(1, min(slices, affordable, MOST_PASSES))
+
+
+def _takes_many_looks(sizes: Sizes) -> bool:
+    looks = sizes.samples * math.prod(sizes.boxes(HEIGHT, WIDTH))
+    return looks > MOST_LOOKS * gpu.current_device().multiprocessors
+
+
+def is_too_long(sizes: Sizes) -> bool:
+    """Whether the image has too many bands of tiles to tell apart without a sort."""
+    echoes = 1 if _takes_many_looks(sizes) else MOST_ECHOES
+    return max(sizes.boxes(HEIGHT, WIDTH)) > MOST_BANDS * echoes
+
+
+def _order(sizes: Sizes, variant: str | None) -> tuple[Sort, sifting.Strips, int]:
+    """How to sort the samples, if at all: into strips, or by stamp for so many passes."""
+    down, across = sizes.boxes(HEIGHT, WIDTH)
+    no_strips, most = sifting.Strips(np.int32(-1), False, divisor(1)), most_bins(sizes.samples)
+    many = _takes_many_looks(sizes)
+    costly = many and down * across > sizes.size**2  # beside adding a sample's stamp
+    by_stamp = not many or down * across <= 4 * sizes.size**2  # a cached table repays more looking
+    if variant != "unsorted" and by_stamp and (passes := count_passes(sizes)) > 1:
+        keys = digits(sizes, (blocks_for(sizes.stamps, most), 1), (1, 0), sizes.shape[1])
+        return Sort(sizes, keys), no_strips, passes
+    if variant == "unsorted" or not (variant or costly or is_too_long(sizes)):
+        return Sort(sizes, []), no_strips, 1
+    upright = across > down
+    side = max(HEIGHT, blocks_for(sizes.last[upright] + 1, most))
+    keys = digits(sizes, (1, 0), (side, int(not upright)), side if upright else sizes.shape[1])
+    strips = sifting.Strips(np.int32(sizes.last[upright] // side), upright, divisor(side))
+    return Sort(sizes, keys), strips, 1
+
+
+def _bands(sizes: Sizes, strips: sifting.Strips) -> tuple[sifting.Bands, int]:
+    """The layout of the marks, and the most tiles for which one sample can be a hit."""
+    masks, counts, reach = [], [], 1
+    for upright, side in enumerate((HEIGHT, WIDTH)):
+        bands = near = blocks_for(sizes.shape[upright], side)  # that a tile must tell apart
+        if strips.last >= 0 and strips.upright == upright:
+            near = min(bands, (sizes.size + int(strips.side.value)) // side + 3)
+        period = min(1 << (near - 1).bit_length(), MOST_BANDS)
+        echoes = 1 if near <= period else 2 * near // period + 1
+        reach *= min(bands, echoes * (blocks_for(sizes.size - 1, side) + 1))
+        masks.append(period - 1)
+        counts.append(min(bands, period))
+    words = sifting.WARPS * blocks_for(sizes.samples, THREADS)
+    return sifting.Bands(*map(np.uint32, (*masks, counts[0], sum(counts), words))), reach
+
+
+def _crowds(sizes: Sizes, samples: int, reach: int) -> tuple[int, int, int]:
+    """The hits from which a tile is cut, those that make a part, and the most parts there can be.
+
+    Tiles are cut only to fill the card, so not where there are enough of them, evenly loaded.
+    """
+    size, multiprocessors = sizes.size, gpu.current_device().multiprocessors
+    count = math.prod(sizes.boxes(HEIGHT, WIDTH))
+    touched = (size + HEIGHT - 1) * (size + WIDTH - 1) / crowds.AREA  # by an average sample
+    visits = ((size + tiles.SIDE - 1) / tiles.SIDE) ** 2 / touched / sifting.WARPS  # a warp, a hit
+    hits = samples * max(min(touched, count), reach / 4)
+    part = max(PART_VISITS / visits**0.5, hits / (PARTS_A_MULTIPROCESSOR * multiprocessors), 1)
+    crowd = max(CROWD_VISITS / visits**0.5, 2 * part)
+    if 2 * count >= RESIDENT[sizes.dtype.itemsize] * multiprocessors:
+        crowd = max(crowd, 1.5 * hits / count)
+    return int(crowd), min(int(part), 2**31), samples * reach // int(part) + 1
+
+
+class ByTiles:
+    def __init__(self, sizes: Sizes, variant: str | None, *, cleared: bool = False):
+        self.sort, strips, passes = _order(sizes, variant)
+        (bands, reach), (down, across) = _bands(sizes, strips), sizes.boxes(HEIGHT, WIDTH)
+        crowd, part, parts = _crowds(sizes, blocks_for(sizes.samples, passes), reach)
+        image, spares = pairs(sizes.pixels, sizes), pairs(parts * crowds.AREA, sizes)
+        marks = Slot(int(bands.total) * int(bands.words), np.dtype(np.uint32))
+        starts, queue = Slot(int(strips.last) + 2, WORD), Slot(4 * parts, WORD)
+        self.marks, self.queue, self.spares = map(bytes_of, (marks, queue, spares))
+        self.bytes = self.sort.bytes + self.marks + self.spares
+
+        source, size = self.sort.source, np.int32(sizes.size)
+        args: tuple[Any, ...] = *self.sort.words, marks, FLAGS, source, size, bands
+        markers = blocks_for(sizes.samples, THREADS)
+        shared = int(bands.total) * sifting.WARPS * WORD.itemsize
+        self.mark = Prepared(sifting.mark, markers, THREADS, *args, shared=shared)
+
+        def prepared(done: int, helping: bool) -> Prepared:
+            blocks, target = (parts, spares) if helping else (down * across, image)
+            slots = *input_slots(sizes, self.sort.words), target, FLAGS, starts, marks, queue, FLAGS
+            some = tuple(np.int32(sizes.samples * k // passes) for k in (done, done + 1))
+            where = source, size, sizes.shape, divisor(across), bands, strips, some
+            adding = (cleared or done > 0) and not helping
+            job = tiles.Job(*where, crowd, divisor(part), adding, helping)
+            kernel = tiles.grid_tiles(RESIDENT[sizes.dtype.itemsize])
+            return Prepared(kernel, blocks, THREADS, *slots, job)
+
+        self.passes = [(prepared(done, False), prepared(done, True)) for done in range(passes)]
+        args = image, spares, queue, FLAGS, sizes.shape, divisor(across)
+        self.merge = Prepared(crowds.merge, parts, THREADS, *args)
+
+    def __call__(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> None:
+        (values, *samples, table), flags, queued = inputs, mailbox.slot, mailbox.note
+        words, starts = self.sort(samples, mailbox)
+        self.mark(*words, marks := mailbox.scratch("marks", self.marks), flags)
+        queue = mailbox.scratch("queue", self.queue)
+        rest = flags, starts, marks, queue, queued
+        for grid, help_out in self.passes:
+            grid(values, *words, table, image, *rest)
+            finish()
+            if mailbox.told[CROWDED]:
+                spares, mailbox.told[CROWDED] = mailbox.scratch("spares", self.spares), 0
+                help_out(values, *words, table, spares, *rest)
+                self.merge(image, spares, queue, queued)
+                clear(queued)
