@@ -83,7 +83,7 @@ class Measurements:
             self._begin(case, variant, "checked", "the simulator is never timed")
             return math.nan
         fraction, action = trial.slice if trial.slice and first > timing.SLOW else (1.0, trial.run)
-        if variant.backend == "cpu":
+        if variant.backend == "cpu" or self._rivals is not None:
             timing.await_idle_threads()
 
         def sample() -> list[float]:

@@ -31,7 +31,7 @@ COLUMN_TAP_COST, TRIP_COST = 2, 90  # and a tap down a column, and a value's tri
 # And what a multiprocessor could do in the time of a launch, and of a stage's waits.
 LAUNCH_COST, STAGE_COST = 1_200_000, 50_000
 TRANSFORM_COST = 150  # of a value's FFTs, where float64 runs at half the rate of float32
-TRANSFORM_REACH, ENDS_REACH = 1000, 400
+TRANSFORM_REACH = 1000
 LEAST_TRANSFORMED = 30_000  # values in a row, so that few tiles cross an end
 
 
@@ -43,20 +43,13 @@ def suits_registers(f: Filter, values: int, device: Device) -> bool:
     return f.scalable and taps <= FOLDED_TAPS and f.reach >= LEAST_REACH and each >= MANY_VALUES
 
 
-def transform_reach(f: Filter) -> int:
-    """How far a round of FFTs may spread a value. Redoing ends costs the square of it."""
-    return TRANSFORM_REACH if f.keeps_extension else ENDS_REACH
-
-
 def suits_transform(f: Filter, shape: Shape, variant: str | None, device: Device) -> bool:
     """Whether the FFT kernel can do this, and is asked for or has enough to save."""
-    (outer, n, inner), taps = shape, len(f.weights)
-    growth = abs(math.log2(abs(f.weights).sum() or 1)) * min(f.passes, TRANSFORM_REACH)
+    (outer, n, inner), rounds = shape, f.transform_rounds(TRANSFORM_REACH)
     fits = device.shared_per_block > spectral.SHARED_BYTES + 1024
-    if not (f.dtype.itemsize == 4 and inner == 1 and taps > 1 and growth < 500 and fits):
+    if not (rounds and inner == 1 and fits):
         return False
-    reach = f.rounds(transform_reach(f))[0][0].reach
-    saved = reach - TRANSFORM_COST * device.fp32_lanes / (2 * device.fp64_lanes)
+    saved = rounds[0][0].reach - TRANSFORM_COST * device.fp32_lanes / (2 * device.fp64_lanes)
     plenty = n >= LEAST_TRANSFORMED and saved * outer * n > 2 * LAUNCH_COST * device.multiprocessors
     return variant == "spectral" or variant is None and plenty
 
@@ -145,9 +138,10 @@ def _rounds(f: Filter, shape: Shape, variant: str | None) -> Rounds:
     if not (direct := _direct(f, shape, variant, device)):
         there, back = (launches.transposed(f, each) for each in (shape, (outer, inner, n)))
         return [([there], 1), *_rounds(f, (outer * inner, n, 1), variant), ([back], 1)]
-    main, reach = direct
+    main, rounds_of_f = direct[0], f.rounds(direct[1])
     if suits_transform(f, shape, variant, device):
-        main, reach = partial(launches.by_transform, direct=main), transform_reach(f)
+        main = partial(launches.by_transform, direct=main)
+        rounds_of_f = f.transform_rounds(TRANSFORM_REACH)
 
     def of_round(r: Filter) -> list[Launch]:
         if not (r.reach and suits_joining(r, shape, device)):
@@ -156,7 +150,7 @@ def _rounds(f: Filter, shape: Shape, variant: str | None) -> Rounds:
         middle = main(r, (1, outer * n, inner)) if head + tail < n else []
         return [*middle, launches.in_pieces(r, shape, Cuts(2, length, n, length - tail, head))]
 
-    return [(of_round(r), repeats) for r, repeats in f.rounds(reach)]
+    return [(of_round(r), repeats) for r, repeats in rounds_of_f]
 
 
 @lru_cache(256)

@@ -97,7 +97,7 @@ def _demand(p: Problem, variant: str | None) -> dict[str, float]:
     """What the method that the solver picks has to do."""
     if not cuda.suits_transform(p.filter, (1, p.n, 1), variant, gpu.current_device()):
         return p.demand(p.reach + (p.passes if variant in ("tiled", "registers") else 1))
-    rounds = p.filter.rounds(cuda.transform_reach(p.filter))
+    rounds = p.filter.transform_rounds(cuda.TRANSFORM_REACH)
     tiled = sum(repeats * p.n / (1 - r.reach / spectral.POINTS) for r, repeats in rounds)
     return p.demand(0, sum(repeats for _, repeats in rounds)) | {
         "fp64": spectral.OPERATIONS * tiled

@@ -21,6 +21,8 @@ ROUND_REACH = 200  # how far a round of several passes may spread one value
 EXPONENTS = {4: 100, 8: 900}
 SCALE_BITS = 10  # values that wait for their scale are at most 2 ** this too small
 ROUND_BITS = 12  # a weight with no more significant bits than this gives exact products
+SPARE_BITS = 23
+ENDS_REACH = 400  # of a round of FFTs whose ends are redone, which costs the square of it
 
 Shape = tuple[int, int, int]  # values before the axis, along it, and after it
 Launch = Callable[[Any, Any], None]  # reads a contiguous source, and writes part of a target
@@ -78,6 +80,26 @@ class Scaling(NamedTuple):
     first: Any  # multiplies the values before the first group,
     between: Any  # between two groups,
     last: Any  # and after the last
+
+
+class Trust(NamedTuple):
+    """Which results of a float64 FFT are as good as those of a direct float32 sum.
+
+    An FFT's rounding error follows the largest value in its tile, and one NaN spoils the whole
+    tile. But float64 has 29 bits to spare. So a result counts if it, or a term of its sum, is
+    within 23 bits of the largest. A tile with any other result is summed directly.
+    """
+
+    floor: float  # the least trusted result, as a share of the tile's largest value
+    peak: int  # a tap that is large, as is the next
+    peak_weight: float  # the smaller of the two
+
+
+def trust(weights: np.ndarray, spectrum: np.ndarray, exact: bool) -> Trust:
+    """If ``exact``, terms that cancel must leave zero, so only a result's own size counts."""
+    pairs = np.minimum(abs(weights[:-1]), abs(weights[1:]))
+    floor = float(abs(spectrum).max()) * 2.0**-SPARE_BITS
+    return Trust(floor, int(pairs.argmax()), 0.0 if exact else float(pairs.max()))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -146,6 +168,13 @@ class Filter:
         middle = abs(float(self.weights[len(self.weights) // 2]))
         moderate = 2 ** (-SCALE_BITS / 2) <= middle <= 2 ** (SCALE_BITS / 2)
         return moderate and (math.frexp(middle)[0] == 0.5 or not self.cancels_exactly)
+
+    def transform_rounds(self, reach: int) -> list[tuple["Filter", int]]:
+        """``rounds`` for FFTs. There are none unless float64 has bits and range to spare."""
+        growth = abs(math.log2(abs(self.weights).sum() or 1)) * min(self.passes, reach)
+        if self.dtype.itemsize > 4 or len(self.weights) < 2 or growth >= 500:
+            return []
+        return self.rounds(reach if self.keeps_extension else ENDS_REACH)
 
     def scaling(self, scaled: bool) -> Scaling:
         """Values are shrunk early and grown late, so none overflows that otherwise would not."""

@@ -108,7 +108,7 @@ def on_cpu(x: np.ndarray, out: np.ndarray, job: Job, progress: bool) -> None:
         piece, own = with_halo(x, box, job)
         out[box] = filter_shard(piece, job, "cpu")[own]
 
-    threads = min(cpu.threads(), cpu.worthwhile(job.filter, x.size))
+    threads = min(cpu.threads(), cpu.worthwhile(cpu.cost(job.filter, x.size)))
     count = threads * gpu.blocks_for(out.nbytes, threads * CPU_SHARD_BYTES)
     boxes = cut(x, job, count)
     gpu.require_memory(min(threads, len(boxes)) * shard_bytes(x, boxes, job), "cpu")

@@ -56,7 +56,7 @@ def correlate(
         devices: the GPUs to split the signal over.
         client: a ``dask.distributed.Client`` whose workers do the filtering.
         progress: whether a split run of over a second shows a bar.
-        variant: "folded", "tiled" or, on a GPU, "registers" or "spectral".
+        variant: "spectral", "folded", "tiled" or, on a GPU, "registers".
     """
     kind: Any = type(x)
     signal, lazy = x, False

@@ -29,15 +29,10 @@ def _filter(rng: np.random.Generator, taps: Range, passes: Range, **fixed: Any) 
     return Problem(1, **drawn | fixed)
 
 
-def _races_fft(p: Problem, backend: str) -> bool:
-    """An FFT spreads NaN, and large values' errors. Far out it counts only against our own."""
-    return p.reach <= experiment.WIDE_REACH or (backend, p.dtype) == ("cuda", "float32")
-
-
 def _peers(p: Problem, backend: str) -> list[str]:
     """Those that give this answer, less the ones that are sure to be far behind another."""
     folds, flat = p.filter.keeps_extension, len(p.shape) == 1
-    fft = folds and p.reach >= 8 and _races_fft(p, backend)
+    fft = folds and p.reach >= 8
     direct = folds and not (fft and p.reach > experiment.SHORT_REACH and p.size * p.reach > 2e9)
     if backend == "cuda":
         wanted = {"CuPy pass by pass": not folds, "CuPy folded": direct, "CuPy oaconvolve": fft}
@@ -68,9 +63,6 @@ def _draw(kind: Kind, way: Way, p: Problem, shape: tuple[int, ...], axis: int, *
     options = {key: value for key, value in options.items() if value != usual[key]} | more
     words = [f"{p.taps} taps" + " of mixed sign" * (p.signs != "positive")]
     words += [f"{key}={value}" for key, value in options.items()]
-    words += ["no FFT peer at this reach"] * (
-        p.filter.keeps_extension and not _races_fft(p, way.backend)
-    )
     size = " × ".join(f"{side:,}" for side in shape)
     return Draw("correlate", kind, size, ", ".join(words), way, partial(_job, p, way, options))
 
@@ -109,6 +101,7 @@ def _on_cpu(rng: np.random.Generator) -> Iterator[Draw]:
     any_filter = partial(_filter, rng)
     yield _draw("tiny", double, any_filter((2, 9), (1, 4)), (between(rng, 2, 3000),), 0)
     yield _draw("prime", single, any_filter((10, 400), (1, 1)), (prime(rng, 1e4, 1e6),), 0)
+    yield _draw("prime", single, any_filter((400, 20_000), (1, 1)), (prime(rng, 3e4, 1e6),), 0)
     mixed = any_filter((2, 25), (2, 40), signs="alternating")
     yield _draw("prime", double, mixed, (prime(rng, 1e4, 1e6),), 0)
     for way, axis in ((double, 0), (single, 1)):

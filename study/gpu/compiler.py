@@ -1,8 +1,10 @@
 """Compiles a kernel for a compute capability. No GPU is needed."""
 
+import gc
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -37,6 +39,18 @@ def type_of(value: Any) -> Any:
     return numba.typeof(value)
 
 
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Python's collector would take a fifth of a compilation, and free little."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def build_for(
     kernel: Kernel, args: Sequence[Any], capabilities: Sequence[tuple[int, int]]
 ) -> list[Binary]:
@@ -45,7 +59,9 @@ def build_for(
 
     device, binaries = SimpleNamespace(compute_capability=capabilities[0]), []
     with (
-        _one_at_a_time,  # Numba asks the current device for its target; these two answer instead
+        _one_at_a_time,
+        _no_collections(),
+        # Numba asks the current device for its target; these two answer instead.
         mock.patch.object(dispatcher, "get_current_device", lambda: device),
         mock.patch.object(
             codegen.CUDACodeLibrary, "_ensure_cc", lambda _, cc: cc or device.compute_capability

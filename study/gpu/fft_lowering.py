@@ -31,6 +31,9 @@ class Registers:
     def pack(self) -> Any:
         return cgutils.make_anonymous_struct(self.builder, [self.real, self.imag])
 
+    def conjugate(self) -> "Registers":
+        return Registers(self.builder, self.real, self._times_i().real)
+
     def _each(self, operation: Callable[..., Any], real: Any, imag: Any) -> "Registers":
         return Registers(self.builder, operation(self.real, real), operation(self.imag, imag))
 

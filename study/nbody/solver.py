@@ -164,9 +164,9 @@ def simulate(
             refuse_faults(now)
     if album or not steps:
         run.show(*last_frame)
-    kept, state = (dt * pictured, np.array(run.energies()), dt * audited), end.close()
+    rest, state = (dt * pictured, np.array(run.energies()), dt * audited), end.close()
     x, v = album.close() if album else 2 * [state[0, :0]]
-    result = Result(state[0, 0], state[1, 0], steps, dt * steps, x, v, *kept)
+    result = Result(state[0, 0], state[1, 0], steps, dt * steps, x, v, *rest)
     refuse_faults(steps)  # last, so that the host's work above overlaps the card's
     return result
 

@@ -156,7 +156,7 @@ def _region(region: Any, shape: tuple[int, int]) -> Region:
         region = checks.array("a region in stimuli", region)
         if region.dtype != bool or region.shape != shape:
             raise ValueError(f"a region in stimuli must be slices or a boolean mask of {shape}")
-        empty = not region.any()
+        empty = not region.view(np.uint8).max()  # for `any`, CuPy would compile for seconds
     if empty:
         raise ValueError(f"a region in stimuli holds no cell of the {shape} grid")
     return region

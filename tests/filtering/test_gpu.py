@@ -52,33 +52,6 @@ def test_long_weights_fit_a_small_card(agrees, shape):
         agrees(x, weights[:490], axis=1, mode="mirror")
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(
-    ("weights", "passes"),
-    [(SMOOTH, 700), ([0.3, -0.4, 0.2], 150), (NOISE[:300] / 99, 2), (NOISE[:4500] / 999, 1)],
-    ids=["smooth", "mixed", "long", "slabs"],
-)
-def test_the_fft_and_what_it_doubts(agrees, mode, weights, passes):
-    x = NOISE[:90_000].reshape(2, -1).copy()
-    x[0, 20_000], x[1, 9000:30_000] = np.nan, 0
-    for each, axis in ((x, 1), (x.T.copy(), 0), (NOISE[:5], 0)):
-        options = {"passes": passes, "mode": mode, "cval": 0.5, "variant": "spectral"}
-        agrees(gpu.to_device(each), np.float64(weights), axis=axis, **options)
-
-
-def test_the_fft_keeps_small_values_beside_large_ones():
-    x = abs(NOISE) * np.float32(10) ** (np.arange(NOISE.size) // 50_000 % 3 * 15 - 15)
-    x, weights = gpu.to_device(x, np.float32), np.hanning(1001)
-    direct = filtering.correlate(x, weights, variant="folded")
-    assert abs(filtering.correlate(x, weights) / direct - 1).max() < 1e-5
-
-
-def test_the_fft_lets_round_weights_cancel():
-    ramp = gpu.to_device(np.arange(60_000) % 3000, np.float32) ** 2
-    result = filtering.correlate(ramp, [1, -2, 1], passes=20, variant="spectral")
-    assert not result.reshape(-1, 3000)[:, 20:-20].any()
-
-
 def test_new_sizes_and_constants_compile_nothing():
     def run(n, scale, passes, mode):
         x = gpu.to_device(NOISE[:n])

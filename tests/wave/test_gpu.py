@@ -20,7 +20,8 @@ def assert_flows_agree(surface, **options):
     where = {"depth": 20, "z": np.linspace(-20, 1, 18)} | options
     here, there = (wave.kinematics(surface, **where, backend=b) for b in ("cpu", "cuda"))
     assert here.u.notnull().any()
-    for name, values in here.items():  # cut-offs that tie may give them different layers
+    np.testing.assert_allclose(there.to_array(), here.to_array(), rtol=1e-6, atol=1e-6)
+    for name, values in here.items():
         size = max(1e-3, float(abs(values).fillna(0).max()))
         np.testing.assert_allclose(there[name], values, rtol=0, atol=1e-7 * size, err_msg=name)
 
@@ -162,8 +163,9 @@ def test_kinematics_agrees_with_the_cpu(plane, options):
     assert_flows_agree(sea(*plane), **options)
 
 
-def test_kinematics_of_a_patch():
-    assert_flows_agree(sea(160, 160)[:, :64, :64], edges="taper")
+@pytest.mark.parametrize(("nx", "ny"), [(64, 64), (85, 1), (67, 71)])
+def test_kinematics_of_a_patch(nx, ny):
+    assert_flows_agree(sea(160, 160 if ny > 1 else 1)[:, :nx, :ny], edges="taper")
 
 
 def test_kinematics_in_batches(monkeypatch):

@@ -17,7 +17,6 @@ from study.gpu.warp import WARP
 
 FEW_POINTS = 6 * 10**7  # sorting fewer costs more than it saves
 NARROWEST_HELD, FEWEST_SHARERS = 11, 4  # for a stamp to be worth holding in registers
-MOST_BATCH = WARP
 THREADS, THREADS_TO_FILL = 256, 2048
 FEWEST_POINTS, SOME_POINTS, MOST_POINTS = 4, 8, 64  # for each thread of a team
 
@@ -67,7 +66,10 @@ class ByStamps:
         self.bytes = self.sort.bytes
         points = points_a_lane(area, sizes.dtype.itemsize)
         warps = min(stamps.MOST_WARPS, blocks_for(area, WARP * points))
-        batch = min(MOST_BATCH, blocks_for(sizes.samples * warps, 32 * device.multiprocessors))
+        near = min(
+            sizes.samples, 2 * sizes.samples * band // sizes.shape[0] + 1
+        )  # at work together
+        batch = min(WARP, blocks_for(near * warps, 32 * device.multiprocessors))
         image, table, values = _slots(sizes)
         args = image, self.sort.words[0], table, values, np.uint32(width), np.uint32(sizes.size)
         shape = blocks_for(sizes.samples, batch), WARP * warps

@@ -90,7 +90,7 @@ class ByCells:
         (source, words), turns = source_of(sizes, False), tries if sparse else count
         layout = *map(divisor, (side, across, tall * wide, wide)), np.int32(room), count * room
         work = most_crowded, listers, helpers, sparse, turns
-        job = cells.Job(source, np.int32(sizes.size), sizes.shape, *layout, *work)
+        job = cells.Job._make((source, np.int32(sizes.size), sizes.shape, *layout, *work))
 
         counts, lists = Slot(count, WORD), Slot(count * room + most_crowded + sparse * tries, WORD)
         common = pairs(sizes.pixels, sizes), counts, lists, FLAGS

@@ -1,9 +1,7 @@
 """Long weights on a float32 signal, by FFTs in float64 that check their own accuracy.
 
-An FFT's rounding error follows the largest value in its tile, and one NaN spoils the whole tile.
-But float64 has 29 bits to spare. So a result is as good as a direct float32 sum if it, or a term
-of that sum, is within 23 bits of the largest. A block with any other result records a *doubt*,
-and a direct kernel then does that part again.
+A block with a result that ``model.Trust`` does not vouch for records a *doubt*, and a direct kernel
+then does that part again.
 """
 
 from typing import Any, NamedTuple
@@ -13,6 +11,7 @@ from numba import complex128, cuda, float32, int64, uint64
 
 from study import gpu
 from study.filtering.kernels import spans
+from study.filtering.model import Trust, trust
 from study.gpu import fft
 from study.gpu.warp import WARP, warp_max
 
@@ -22,7 +21,6 @@ POINTS = RADIX**3
 ROW, PLANE = RADIX + 1, RADIX * (RADIX + 1)  # in shared memory, padded for the banks' sake
 SHARED_BYTES = 16 * RADIX * PLANE
 WARPS = THREADS // WARP
-SPARE_BITS = 23
 OPERATIONS = 45  # of float64, for each value in a tile
 gather = fft.gather(RADIX)
 
@@ -32,19 +30,14 @@ class Response(NamedTuple):
 
     spectrum: Any  # in the order in which the threads hold frequencies
     roots: Any
-    floor: Any  # the least trusted result, as a share of the tile's largest value
-    peak: int  # a tap that is large, as is the next
-    peak_weight: Any  # the smaller of the two
+    trust: Trust
 
 
 def response(weights: np.ndarray, exact: bool) -> Response:
-    """If ``exact``, terms that cancel must leave zero, so only a result's own size counts."""
     spectrum = np.fft.fft(weights, POINTS).conj()
     held = spectrum.reshape(RADIX, RADIX, RADIX).swapaxes(1, 2).ravel() / POINTS
-    pairs = np.minimum(abs(weights[:-1]), abs(weights[1:]))
     tables = gpu.to_device(held), gpu.to_device(fft.roots(POINTS)[:THREADS])
-    floor = float(abs(spectrum).max()) * 2.0**-SPARE_BITS
-    return Response(*tables, floor, int(pairs.argmax()), 0.0 if exact else float(pairs.max()))
+    return Response(*tables, trust(weights, spectrum, exact))
 
 
 @gpu.inlined
@@ -67,10 +60,10 @@ def correlate(values: Any, cells: Any, r: Response, thread: int) -> Any:
 
 
 @gpu.inlined
-def has_large_term(source: Any, line: spans.Line, place: int, r: Response, floor: float) -> bool:
+def has_large_term(source: Any, line: spans.Line, place: int, t: Trust, floor: float) -> bool:
     """For a small result, such as one where the signal crosses zero."""
-    for tap in range(r.peak, r.peak + 2):
-        if r.peak_weight * abs(spans.fetch_place(source, line, place + tap)) >= floor:
+    for tap in range(t.peak, t.peak + 2):
+        if t.peak_weight * abs(spans.fetch_place(source, line, place + tap)) >= floor:
             return True
     return False
 
@@ -111,7 +104,7 @@ def transform(
     fft.scatter(held, 0, 1, correlate(gather(held, 0, 1), cells, r, thread))
     for warp in range(WARPS):
         largest = max(largest, peaks[warp])
-    floor, trusted = r.floor * largest, first >= 0
+    floor, trusted = r.trust.floor * largest, first >= 0
     for j in range(RADIX):  # NaN fails these tests, and an infinity has made NaN of everything
         large = (abs(held[j].real) >= floor) & (abs(held[j].imag) >= floor)
         trusted &= large | (thread + j * THREADS >= useful)
@@ -128,8 +121,8 @@ def transform(
         value, where = (pair.imag, place + useful + k) if turn & 1 else (pair.real, place + k)
         row, j = spans.locate(line, where)
         if k < useful and row < line.rows and j < line.n:
-            small = abs(value) < floor
-            if not (has_large_term(source, line, where, r, floor) if small else value == value):
+            small, t = abs(value) < floor, r.trust
+            if not (has_large_term(source, line, where, t, floor) if small else value == value):
                 doubts[cuda.blockIdx.x] = 1
                 return
             put(target, row * line.n + j, value, add)

@@ -37,23 +37,28 @@ class Square:
     octets: Any  # a pointer
     is_complex: bool
 
-    def _addresses(self, index: Any, along_row: bool) -> list[Any]:
-        first = self.builder.mul(index, index.type(SIDE)) if along_row else index
-        steps = (index.type(k if along_row else SIDE * k) for k in range(SIDE))
-        return [self.builder.gep(self.octets, [self.builder.add(first, step)]) for step in steps]
+    def _indices(self, index: Any, along_row: bool, stride: Any) -> list[Any]:
+        add, times = self.builder.add, self.builder.mul
+        first = times(index, index.type(SIDE)) if along_row else index
+        stride = stride or index.type(1 if along_row else SIDE)
+        return [add(first, times(stride, index.type(k))) for k in range(SIDE)]
 
-    def load(self, index: Any, *, row: bool = False) -> list[Registers]:
-        """The octets of a column, or of a row."""
+    def octet(self, index: Any) -> Registers:
+        both = self.builder.load(self.builder.gep(self.octets, [index]), align=1)
         halves = (EVEN, ODD) if self.is_complex else (FRONT, BACK)
-        return [
-            Registers(self.builder, *(_pick(self.builder, both, both, half) for half in halves))
-            for both in (self.builder.load(at, align=1) for at in self._addresses(index, row))
-        ]
+        return Registers(self.builder, *(_pick(self.builder, both, both, half) for half in halves))
 
-    def store(self, index: Any, values: Sequence[Registers], *, row: bool = False) -> None:
-        lanes = ZIPPED if self.is_complex else range(2 * SIDE)
-        for at, value in zip(self._addresses(index, row), values, strict=True):
-            self.builder.store(_pick(self.builder, value.real, value.imag, lanes), at, align=1)
+    def load(self, index: Any, *, row: bool = False, stride: Any = None) -> list[Registers]:
+        """The octets of a column, or of a row. A ``stride`` is the length of longer rows."""
+        return [self.octet(at) for at in self._indices(index, row, stride)]
+
+    def store(
+        self, index: Any, values: Sequence[Registers], *, row: bool = False, stride: Any = None
+    ) -> None:
+        builder, lanes = self.builder, ZIPPED if self.is_complex else range(2 * SIDE)
+        for at, value in zip(self._indices(index, row, stride), values, strict=True):
+            both = _pick(builder, value.real, value.imag, lanes)
+            builder.store(both, builder.gep(self.octets, [at]), align=1)
 
 
 def transposed(values: Sequence[Registers]) -> list[Registers]:
@@ -71,15 +76,17 @@ def transposed(values: Sequence[Registers]) -> list[Registers]:
 
 
 def on_octets(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile a function of an index and then some arrays, all of one precision."""
+    """Compile a function of some int64 values, and of arrays that are all of one precision."""
 
     def emit(context: Any, builder: Any, kinds: Any, values: Any) -> None:
-        def square(kind: Any, value: Any) -> Square:
+        def square(kind: Any, value: Any) -> Any:
+            if not isinstance(kind, types.Array):
+                return value
             real = getattr(kind.dtype, "underlying_float", kind.dtype)
             octet = ir.VectorType(context.get_data_type(real), 2 * SIDE)
             data = context.make_array(kind)(context, builder, value).data
             return Square(builder, builder.bitcast(data, octet.as_pointer()), real != kind.dtype)
 
-        function(values[0], *map(square, kinds[1:], values[1:]))
+        function(*map(square, kinds, values))
 
     return compiled_as(lambda *_: types.void, emit)(function)

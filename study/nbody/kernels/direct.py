@@ -116,7 +116,7 @@ def summing(form: Form, held: int, warps: int = MOST_WARPS, potential: bool = Fa
                 sums[k, c] = zero
         at = np.uint32(turn * WARP)
         while at < owned:  # the block's targets meet each other first
-            other, left_out = np.int64(at + lane), -1
+            other, left_out = np.int64(at + lane), np.int64(-1)
             if (other < owned) & (begin <= own + other) & (own + other < end):
                 left_out = ((-1 if potential else 1) << other) >> place
             neighbour = fetch(x, weights, frame, min(np.uint32(own + other), np.uint32(last)))
