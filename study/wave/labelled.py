@@ -20,6 +20,7 @@ from study.wave.rates import rms
 from study.wave.solver import check_backend, check_cutoff, check_depth, check_growth, check_levels
 
 CUTOFFS = (4.2, 3.0, 2.1, 1.5, 1.05, 0.75)  # those tried, times the highest crest or deepest trough
+TIE = 1e-9  # residuals this close count as equal, so that rounding does not choose the cut-off
 DENSITY = 1025.0  # kg/m³, of sea water
 MOST_ORDER = 20
 WORST_RATE = 0.1  # a frame whose ∂ζ/∂t is less sure than this is masked
@@ -90,7 +91,7 @@ def _with_best_cutoff(method: Method, waves: np.ndarray, reaches: np.ndarray, ax
     for some in (cutoffs[i : i + together] for i in range(0, len(cutoffs), together)):
         trial = cut_at(some[-1], cutoffs=some)
         leaks += trial.on_surface(frame.repeat(len(some), axis=1)).leaks.tolist()
-    return cut_at(cutoffs[leaks.index(min(leaks))])
+    return cut_at(cutoffs[np.argmax(np.array(leaks) <= min(leaks) * (1 + TIE))])
 
 
 def _batches(count: int, together: int, show: bool) -> Iterator[slice]:

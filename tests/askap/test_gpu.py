@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from study import askap, gpu
-from study.askap import cuda, experiment
-from study.askap.model import Sizes
+from study.askap import cuda, experiment, peers
+from study.askap.model import Samples, Sizes
 from study.askap.plans import tiling
 from study.bench.checking import check
 from study.bench.draws import Way
@@ -56,16 +56,23 @@ def test_a_smaller_card(errors, count, size, shape, spread):
         (70_001, 9, (13, 40_001), 70, "c16"),
         (300, 17, (3001, 2999), None, "c8"),  # mostly empty cells
         (900, 9, (7001, 5003), 50, "c16"),  # helpers take the crowded ones
-        (16_000, 33, (3001, 2999), 400, "c8"),  # too many for them
-        (20_000, 3, (7001, 5003), 50, "c8"),  # no helpers
+        (32_000, 12, (3001, 2999), 300, "c8"),  # too many for them
+        (32_000, 3, (301, 299), 1, "c8"),  # their longest sums
+        (40_000, 3, (9001, 7001), 50, "c8"),  # no helpers
+        (70_001, 3, (5, 300_001), None, "c8"),
         (30_011, 9, (2001, 2999), None, "c16"),
-        (900_001, 5, (1213, 3001), None, "c8"),  # long lists
+        (30_011, 5, (300, 400), None, "c8"),  # long lists
     ],
 )
 def test_every_way_to_find_the_samples(inputs, variant, count, size, shape, spread, dtype):
     values, image, where = inputs(count, size, shape, spread=spread, dtype=dtype)
-    for solve in (partial(askap.grid, values, shape=shape), partial(askap.degrid, image)):
-        got, right = solve(*where, backend="cuda", variant=variant), solve(*where, backend="cpu")
+    solvers = partial(askap.grid, values, shape=shape), partial(askap.degrid, image)
+    answers = [solve(*where, backend="cpu") for solve in solvers]
+    if dtype == "c16":  # the CPU's own long sums round by more than the bound
+        table = where[3].astype(np.clongdouble)
+        answers[0] = peers.chunked_grid(values, Samples(*where[:3]), table, shape)
+    for solve, right in zip(solvers, answers, strict=True):
+        got = solve(*where, backend="cuda", variant=variant)
         assert got.tobytes() == solve(*where, backend="cuda", variant=variant).tobytes()
         assert abs(got - right).max() < (5e-6 if dtype == "c8" else 1.1e-14) * abs(right).max()
 
