@@ -1,8 +1,6 @@
 """The public call. With the default back end, these run on the GPU where there is one."""
 
-import _thread
 import signal
-import threading
 
 import numpy as np
 import pytest
@@ -117,14 +115,17 @@ def test_cuda_without_a_gpu_is_an_error():
         stencil.simulate(8, 1, backend="cuda")
 
 
-def test_ctrl_c_stops_an_endless_run(request):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    stencil.simulate(300, 0.1)  # compiled first, so that the signal arrives in the loop
-    alarm = threading.Timer(0.3, _thread.interrupt_main)
-    alarm.start()
-    with pytest.raises(KeyboardInterrupt):
-        stencil.simulate(300, 1e9, progress=False)
+def test_ctrl_c_stops_an_endless_run():
+    """It is pressed again and again, since Python drops one that lands in a finaliser."""
+    stencil.simulate(300, 10)  # compiled first, so that the signal arrives in the loop
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.3, 5)
+            stencil.simulate(300, 1e9, progress=False)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def test_a_stimulus_does_not_hide_a_nan():
