@@ -40,6 +40,8 @@ def ratios(found: Iterable[records.Record]) -> pd.DataFrame:
             labels = table.reindex(columns=DRAW).astype(object).fillna("").astype(str)
             for key, part in table.groupby([labels[name] for name in DRAW], sort=False):
                 draw = dict(zip(DRAW, key, strict=True))
+                if draw["kind"] == "notebook" and "peer" not in set(part["role"]):
+                    continue  # the notebook raced nothing on this back end
                 rows.append({"machine": machine, "experiment": experiment} | draw | _ratio(part))
     return pd.DataFrame(rows, columns=COLUMNS).sort_values("ratio", ignore_index=True)
 

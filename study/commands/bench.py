@@ -9,6 +9,7 @@ import typing
 from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
 from tqdm import tqdm
 
 from study import catalogue, checks, gpu
@@ -29,6 +30,13 @@ def _directly(name: str, backend: str, seed: int, kinds: Sequence[str]) -> recor
     return survey.record()
 
 
+def contenders(rows: pd.DataFrame) -> pd.DataFrame:
+    """Ours and the peers. On a back end with nothing else of ours, the log's kernels are."""
+    has_ours = (rows["role"] == "ours").groupby(rows["backend"]).transform("any")
+    rows = rows.assign(role=rows["role"].mask((rows["role"] == "log") & ~has_ours, "ours"))
+    return rows[rows["role"].isin(["ours", "peer"])]
+
+
 def _through_run(name: str, seed: int) -> records.Record:
     """Run the notebook with drawn sizes, and keep its rows for the case that they change."""
     overrides, case = catalogue.room(name, "untuned").through_run(generator(seed, name, "run"))
@@ -40,7 +48,7 @@ def _through_run(name: str, seed: int) -> records.Record:
             raise run.RunFailed(f"{cause}, with {dict(overrides)}") from None
         (record,) = records.find(Path(folder, "runs"))
     rows = record.samples.query("case == @case and status == 'ok' and backend in @PLACES")
-    rows = rows[rows["role"].isin(["ours", "peer"])].dropna(axis="columns", how="all")
+    rows = contenders(rows).dropna(axis="columns", how="all")
     draw = {"case": "study run", "kind": "notebook", "size": summary.labels(rows)}
     rows = rows.reindex(columns=records.COLUMNS).assign(**draw, on=rows["backend"].map(PLACES))
     preset = catalogue.UNTUNED + "run"

@@ -74,7 +74,7 @@ def bars(
         panel.set_yticks(at, [str(each) for each in part[name]])
         panel.set(xlabel=label, ylim=(most - 0.4, -0.6), xmargin=0.16)
         panel.grid(axis="x")
-        logarithmic(panel, "x" * log)
+        logarithmic(panel, "x" * (log and len(part) > 1))  # a lone bar would span no tick
     keys: list[Any] = [Patch(color=COLOURS[r], label=ROLES[r]) for r in rows["role"].unique()]
     if rows["floor"].notna().any():
         keys += figure.axes[0].plot([], [], "k|", markersize=11, label="measured ceiling")

@@ -30,6 +30,16 @@ def test_totals():
     assert total["slowest first call, s"] == 31
 
 
+def test_a_notebooks_row_with_no_peer_is_no_job():
+    survey = Survey("shoc", "cpu", 3, ["tiny"])
+    survey.take(next(survey.draws()))
+    record = survey.record()
+    record.samples.drop(record.samples.index[record.samples["role"] == "peer"], inplace=True)
+    assert ratios.ratios([record])["ratio"].isna().tolist() == [True]
+    record.samples["kind"] = "notebook"
+    assert ratios.ratios([record]).empty
+
+
 def test_drawn_numbers():
     rng = np.random.default_rng(0)
     assert {between(rng, 2, 5) for _ in range(200)} == {2, 3, 4, 5}

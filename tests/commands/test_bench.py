@@ -1,9 +1,11 @@
 """`study bench`, on the manual's example."""
 
+import pandas as pd
 import pytest
 
 from study import files
 from study.bench import ratios, records, summary
+from study.commands.bench import contenders
 
 
 def untuned(clone):
@@ -37,6 +39,13 @@ def test_a_seed_fixes_the_sizes_whatever_is_left_out(clone, command):
         return untuned(clone).set_index("kind").loc["base", "size"]
 
     assert base("--seed", 1) == base("--seed", 1, "--kinds", "base") != base("--seed", 2)
+
+
+def test_the_logs_kernel_stands_for_ours_only_where_there_is_no_other():
+    roles = {"cuda": ["log", "peer", "yours"], "cpu": ["log", "ours", "peer"]}
+    rows = [(backend, role) for backend in roles for role in roles[backend]]
+    kept = contenders(pd.DataFrame(rows, columns=["backend", "role"]))
+    assert kept["role"].to_dict() == {0: "ours", 1: "peer", 4: "ours", 5: "peer"}
 
 
 def test_a_partial_run_is_not_published(clone, command):
