@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import sys
+from functools import partial
 
 import nbformat
 import psutil
@@ -49,7 +50,8 @@ def test_a_stopped_run_changes_nothing_and_leaves_no_process(clone, how, status)
     before, mark = contents(clone.out), clone.root / "pid"
     source = "import os, time\nos.symlink(str(os.getpid()), 'pid')\ntime.sleep(200)"
     clone.insert(2, source)
-    with clone.start(*STUDY, "run") as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # background jobs ignore it
+    with clone.start(*STUDY, "run", preexec_fn=heed) as process:
         wait_for(mark.is_symlink)
         kernels = psutil.Process(process.pid).children()  # the one at work, and those that wait
         assert int(mark.readlink().name) in [kernel.pid for kernel in kernels] and kernels[1:]
