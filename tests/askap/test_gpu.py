@@ -55,6 +55,7 @@ def test_a_smaller_card(errors, count, size, shape, spread):
         (70_001, 9, (40_001, 13), None, "c8"),  # more bands than have marks
         (70_001, 9, (13, 40_001), 70, "c16"),
         (300, 17, (3001, 2999), None, "c8"),  # mostly empty cells
+        (300, 70, (7001, 5003), None, "c8"),  # of which a stamp covers many
         (900, 9, (7001, 5003), 50, "c16"),  # helpers take the crowded ones
         (32_000, 12, (3001, 2999), 300, "c8"),  # too many for them
         (32_000, 3, (301, 299), 1, "c8"),  # their longest sums

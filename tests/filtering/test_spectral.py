@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from study import filtering
+from study import filtering, gpu
 from study.filtering.model import MODES
 
 SMOOTH = [0.25, 0.5, 0.25]
@@ -14,6 +14,11 @@ NOISE = np.random.default_rng(0).standard_normal(3_000_017, np.float32)
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def backend(request):
     return request.param
+
+
+def placed(x, backend):
+    """In float32, on the back end's own side."""
+    return (gpu.to_device if backend == "cuda" else gpu.to_host)(x, np.float32)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -27,18 +32,18 @@ def test_the_fft_and_what_it_doubts(agrees, backend, mode, weights, passes):
     x[0, 20_000], x[1, 9000:30_000] = np.nan, 0
     for each, axis in ((x, 1), (x.T.copy(), 0), (NOISE[:5], 0)):
         options = {"passes": passes, "mode": mode, "cval": 0.5, "variant": "spectral"}
-        agrees(each, np.float64(weights), axis=axis, backend=backend, **options)
+        agrees(placed(each, backend), np.float64(weights), axis=axis, backend=backend, **options)
 
 
 def test_the_fft_keeps_small_values_beside_large_ones(backend):
     x = abs(NOISE) * np.float32(10) ** (np.arange(NOISE.size) // 50_000 % 3 * 15 - 15)
-    x, weights = x.astype(np.float32), np.hanning(1001)
+    x, weights = placed(x, backend), np.hanning(1001)
     direct = filtering.correlate(x, weights, variant="folded", backend=backend)
     assert abs(filtering.correlate(x, weights, backend=backend) / direct - 1).max() < 1e-5
 
 
 def test_the_fft_lets_round_weights_cancel(backend):
-    ramp = np.float32(np.arange(60_000) % 3000) ** 2
+    ramp = placed(np.arange(60_000) % 3000, backend) ** 2
     result = filtering.correlate(ramp, [1, -2, 1], passes=20, variant="spectral", backend=backend)
     assert not result.reshape(-1, 3000)[:, 20:-20].any()
 

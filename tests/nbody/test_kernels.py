@@ -4,7 +4,7 @@ import pytest
 from study import gpu, nbody
 from study.gpu.routes import Routes
 from study.nbody import cuda, launches, reference, solver
-from study.nbody.kernels import direct, pairs
+from study.nbody.kernels import pairs
 
 # The simulator's arithmetic is NumPy's, which warns of the infinities that kernels expect.
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
@@ -24,14 +24,15 @@ def test_a_few_bodies(error_of, variant, stored, real, weighted):
     assert error < (1e-14 if real == "f8" else 1e-6)
 
 
-@pytest.mark.parametrize(("n", "most_warps"), [(37, 16), (7, 4), (70, 16)])
-def test_groups_and_slices(monkeypatch, error_of, n, most_warps):
-    """More targets in a block than a warp has lanes, and one or more groups with slices."""
+@pytest.mark.parametrize(
+    ("n", "variant"), [(37, "blocked"), (37, "split"), (7, "split"), (70, "blocked")]
+)
+def test_groups_and_slices(monkeypatch, error_of, n, variant):
+    """More targets in a block than a warp has lanes, and groups with several slices."""
     monkeypatch.setattr(launches, "SLICE", 4)
-    monkeypatch.setattr(direct, "MOST_WARPS", most_warps)
     monkeypatch.setattr(cuda, "launches_for", launches.Launches)
     monkeypatch.setattr(solver, "_forces", Routes())
-    assert error_of(*bodies(n, "f8", True), backend="cuda") < 1e-14
+    assert error_of(*bodies(n, "f8", True), backend="cuda", variant=variant) < 1e-14
 
 
 @pytest.mark.parametrize(("length", "mass"), [(1e20, 1e30), (1e-15, 1e-27), (1e6, 1e-27)])
