@@ -24,11 +24,12 @@ def solver(sizes: Sizes, is_grid: bool, variant: str | None) -> tuple[Solve, int
     def solve(inputs: Sequence[Array]) -> Array | None:
         mailbox = _mailboxes.take(card)
         try:
-            plan(inputs, memory := reserve(), mailbox)
+            start_again = plan(inputs, memory := reserve(), mailbox)
             result = wrap(memory)
             finish()
-            if mailbox.told[CROWDED] and isinstance(plan, gridding.ByCells):
-                plan.start_again(inputs, memory, mailbox)
+            if start_again and mailbox.told[CROWDED]:
+                mailbox.told[CROWDED] = 0
+                start_again(inputs, memory, mailbox)
                 finish()
         except BaseException:
             finish()  # no kernel may outlive its mailbox

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
+from study.gpu import blocks_for
 from study.gpu.maths import fma
 
 INSTRUCTIONS = 4  # FMAs for each point of a stamp
@@ -53,7 +54,7 @@ class Sizes(NamedTuple):
 
     def boxes(self, height: int, width: int) -> tuple[int, int]:
         """How many cover the image, down and across."""
-        return -(-self.shape[0] // height), -(-self.shape[1] // width)
+        return blocks_for(self.shape[0], height), blocks_for(self.shape[1], width)
 
 
 @register_jitable

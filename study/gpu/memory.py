@@ -12,7 +12,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from study.gpu.jit import SIMULATED
 from study.gpu.lowering import assemble, compiled_as, element_address, element_pointer
+
+WIDE = None if SIMULATED else 16  # the ``alignment`` of a shared array that takes wide accesses
 
 
 def _vector_pointer(context: Any, builder: Any, kinds: Any, values: Any, width: int) -> Any:

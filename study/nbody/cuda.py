@@ -55,9 +55,9 @@ class Desk(threading.local):
 
     def expose(self, arrays: Sequence[Array]) -> list[Array]:
         """As ``send``, for kernels that read each value only once or twice, so need no copy."""
-        size = sum(room(each.nbytes) for each in arrays)
         if len(arrays[0]) >= LARGE or any(map(gpu.is_device_array, arrays)):
             return self.send(arrays)
+        size = sum(room(each.nbytes) for each in arrays)
         if self.window is None or size > self.window.pinned.host.size:
             self.window = Window(size)
         return self.window.hold(arrays)
@@ -221,10 +221,20 @@ class Leapfrog:
             resident(*arrays, begun, steps, due, every, row)
             return
         turn, a = launches.turning(*kind), state[2]
+        if close := launches.stepping(*kind):
+            size, ((meet, _),) = self.plan.pairs
+            places, rest = (state, a), (self.weights, self.desk.room(size))
+            if begun:
+                turn(state, frames, -1, 0, 1, 0 if steps % 2 else 2 * a.size)
+            for step in range(begun, steps + 1):
+                meet(places[(steps - step) % 2], *rest)
+                kept = model.row_at(step, due, every, row)
+                close(state, frames, *rest, self.desk.fault.device, kept, step, steps - step)
+            return
         for step in range(steps + 1):
             if step or not begun:
                 self.desk.pull(self.plan, state, self.weights, a)  # it begins with the positions
-            turn(state, frames, model.row_at(step, due, every, row), step, steps - step)
+            turn(state, frames, model.row_at(step, due, every, row), step, steps - step, 0)
 
     def faulty(self) -> bool:
         if not self.begun:  # a run of no steps still refuses bodies that coincide
@@ -232,7 +242,8 @@ class Leapfrog:
         return self.desk.faulty()
 
     def show(self, frames: Array, row: int) -> None:
-        launches.turning(self.plan, frames.shape[1], *self.motion)(self.state, frames, row, 0, 0)
+        turn = launches.turning(self.plan, frames.shape[1], *self.motion)
+        turn(self.state, frames, row, 0, 0, 0)
 
     def audit(self) -> None:
         """Queue the energy. The run waits only when there is no room for its parts."""

@@ -123,6 +123,9 @@ class Launches:
         self.vectors, self.weights = Slot(3 * n, stored), Slot(n * self.form.weighted, stored)
         self.results = Slot(3 * n, stored if setting.running else real), FAULT
         self.paired = self.variant == "pairs"
+        if self.paired:
+            self.plan = plan(n, pairs.held_by(self.form) * WARP, self.device)
+            self.sums = Slot(self.plan.size, real)
 
     @cached_property
     def direct(self) -> Prepared:
@@ -137,15 +140,14 @@ class Launches:
 
         They are ``meet(x, weights, sums)`` and ``gather(x, weights, sums, out, fault)``.
         """
-        form, real, held, found = self.form, np.dtype(self.form.real), pairs.held_by(self.form), []
-        planned, size = plan(self.n, held * WARP, self.device)
-        slots = self.vectors, self.weights, Slot(size, real)
-        for band, warps in planned:
+        form, held, found = self.form, pairs.held_by(self.form), []
+        slots = self.vectors, self.weights, self.sums
+        for band, warps in self.plan.launches:
             meet = Prepared(pairs.pairs(form, held), warps, WARP, *slots, self.frame, band)
             shape = band.pitch // WARP, (WARP, bands.WARPS)
             args = (*slots, *self.results, self.frame, band, self.limit, self.gain)
             found.append((meet, Prepared(bands.gather(form, held), *shape, *args)))
-        return size * real.itemsize, found
+        return self.sums.size * self.sums.dtype.itemsize, found
 
 
 launches_for = lru_cache(64)(Launches)  # a call is often repeated with new positions
@@ -189,10 +191,22 @@ def starting(launches: Launches, velocities: Any, origin: Any) -> Prepared:
 
 @lru_cache(64)
 def turning(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepared:
-    """``(state, frames, row, closes, opens)``, for frames with this many rows."""
+    """``(state, frames, row, closes, opens, to)``, for frames with this many rows."""
     size, stored = launches.vectors
-    args = Slot(3 * size, stored), Slot(2 * rows * size, stored), Count, Count, Count
+    args = Slot(3 * size, stored), Slot(2 * rows * size, stored), *[Count] * 4
     return Prepared(leapfrog.turn, blocks_for(size, THREADS), THREADS, *args, half_dt, origin)
+
+
+@lru_cache(64)
+def stepping(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepared | None:
+    """``(state, frames, weights, sums, fault, row, closes, left)``, if the pairs are one band."""
+    if not launches.paired or len(launches.plan.launches) > 1:
+        return None
+    form, (size, stored), ((band, _),) = launches.form, launches.vectors, launches.plan.launches
+    slots = Slot(3 * size, stored), Slot(2 * rows * size, stored), launches.weights, launches.sums
+    args = (*slots, FAULT, *[Count] * 3, launches.frame, band, launches.gain, half_dt, origin)
+    kernel = leapfrog.stepping(form, pairs.held_by(form))
+    return Prepared(kernel, band.pitch // WARP, (WARP, bands.WARPS), *args)
 
 
 @lru_cache(64)

@@ -212,8 +212,11 @@ def is_finite(values: Any) -> bool:
 def turn(
     state: Any, frames: Any, row: int, closes: int, opens: int, half_dt: Any, origin: Any
 ) -> None:
-    for i in range(state.size // 3):
-        model.turn(i, state, frames, row, closes, opens, half_dt, origin)
+    size = state.size // 3  # positions, velocities and accelerations
+    for i in range(size):
+        body = state[i], state[size + i], state[2 * size + i]
+        x, v = model.turn(body, i, size, frames, row, closes, opens, half_dt, origin)
+        state[i], state[size + i] = x, v
 
 
 @numba.njit

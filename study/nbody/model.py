@@ -67,21 +67,28 @@ def row_at(step: int, due: int, every: int, row: int) -> int:
 
 @register_jitable
 def turn(
-    i: int, state: Any, frames: Any, row: int, closes: int, opens: int, half_dt: Any, origin: Any
-) -> None:
-    """What one coordinate does between two sums of the forces, each part only if asked.
+    body: Any,
+    i: int,
+    size: int,
+    frames: Any,
+    row: int,
+    closes: int,
+    opens: int,
+    half_dt: Any,
+    origin: Any,
+) -> Any:
+    """What coordinate i does between two sums of the forces, each part only if asked.
 
     It closes a step, is kept in a row of the frames unless that is negative, and opens the next.
     """
-    size = state.size // 3  # positions, velocities and accelerations
-    x, v, a = state[i], state[size + i], state[2 * size + i]
+    x, v, a = body
     if closes:
         v = kick(v, a, half_dt)
     if row >= 0:
         keep(frames, row, size, i, x + along(origin, i), v)
     if opens:
         x, v = kick_and_drift(x, v, a, half_dt)
-    state[i], state[size + i] = x, v
+    return x, v
 
 
 @register_jitable

@@ -45,15 +45,18 @@ def test_bands_that_share_their_marks(errors, monkeypatch):
     assert errors(5, 2, (35, 3), backend="cuda", variant="unsorted").max() < 1e-6
 
 
-def test_crowded_tiles_are_cut(errors, monkeypatch):
-    monkeypatch.setattr(gridding, "PATCH_SAMPLES", 0)
-    for name, value in {"CROWD_VISITS": 2, "PART_VISITS": 1, "PARTS_A_MULTIPROCESSOR": 3}.items():
+@pytest.mark.parametrize("size", [3, 8, 14])
+def test_crowded_tiles_are_cut(inputs, monkeypatch, size):
+    for name, value in {"NARROW_PART": 1, "PART_VISITS": 1, "PARTS_A_MULTIPROCESSOR": 3}.items():
         monkeypatch.setattr(tiling, name, value)
-    merged = []
-    monkeypatch.setattr(tiling, "clear", lambda queued: merged.append(clear(queued)))
+    values, image, where = inputs(39, size, (23, 27), stamps=2, spread=14)
     with gpu.limited(multiprocessors=1):
-        worst = errors(39, 3, (9, 20), stamps=2, spread=4, backend="cuda", variant="unsorted").max()
-        assert worst < 1e-6 and merged
+        plan = tiling.ByTiles(solver._sizes((image, *where), None), "unsorted")
+        got, mailbox = gpu.to_device(image), Mailbox()
+        plan([gpu.to_device(each) for each in (values, *where)], got, mailbox)
+    right = reference.grid(values, *where, image.shape)
+    assert abs(gpu.to_host(got) - right).max() < 1e-6 * abs(right).max()
+    assert mailbox.scratch("book", 4).view("i4")[0] == 3  # parts
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,7 @@ def test_the_sort_is_stable_over_runs_and_digits(monkeypatch):
     monkeypatch.setattr(sorting, "FEWEST_BINS", 36)
     given = np.random.default_rng(0).integers([[30], [5], [7]], size=(3, 90))
     sizes = Sizes(90, (30, 5), 7, 1, np.dtype("c8"), given.dtype)
-    sort = sorting.Sort(sizes, sorting.digits(sizes, (1, 1), (3, 7), 5))
+    sort = sorting.Sort(sizes, sorting.digits(sizes, stamps=(1, 1), rows=(3, 7)))
     (records, *_), _ = sort(list(gpu.to_device(given)), Mailbox())
     order = np.argsort(given[0] // 3 * 7 + given[2], kind="stable")
     assert len(sort.rounds) == 2

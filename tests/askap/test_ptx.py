@@ -28,16 +28,18 @@ def sizes(samples, size, dtype="complex64"):
 def ptx_of(launch, dtype="complex64"):
     """Every array of a thread must stay in registers, and no real may be added atomically."""
     arrays = [np.zeros(1, slot.dtype) for slot in launch.slots]
-    ptx = compiled(launch.where[0], *arrays, *launch.args, float32=dtype == "complex64")
-    assert ".local" not in ptx and not re.search(r"(atom|red)\..*\.f(32|64)", ptx)
+    args = *arrays, *[0] * launch.counts, *launch.args
+    ptx = compiled(launch.where[0], *args, float32=dtype == "complex64")
+    assert ".local" not in ptx and not re.search(r"\b(atom|red)\..*\.f(32|64)", ptx)
     return ptx
 
 
 @PRECISIONS
 def test_gridding(dtype):
     ptx_of(gridding.ByPatches(sizes(10, 7, dtype)).launch, dtype)
-    plan = gridding.plan(sizes(10**5, 7, dtype), None)
-    ptx_of(plan.passes[0][0], dtype)
+    for size in (7, 13, 14):
+        plan = gridding.plan(sizes(10**5, size, dtype), None)
+        ptx_of(plan.grid, dtype)
     ptx_of(plan.merge, dtype)
     for side in (gridding.SMALL, gridding.LARGE):
         plan = gridding.ByCells(sizes(10, 7, dtype), side)
@@ -55,7 +57,7 @@ def test_degridding(dtype):
 def test_the_sort_and_the_probe():
     plan, floats = gridding.plan(sizes(10, 7), "sorted"), np.zeros(1, np.float32)
     (one,) = plan.sort.rounds
-    for launch in (one.count, one.scan, one.place, plan.mark):
+    for launch in (one.count, one.scan, one.place, plan.mark, plan.census):
         ptx_of(launch)
     assert "ld.global.v4" in compiled(probe.read_pieces, floats, 1, floats, float32=True)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from study import gpu, nbody
-from study.nbody import album, cuda, reference, systems
+from study.nbody import album, cuda, launches, reference, systems
 
 pytestmark = pytest.mark.gpu
 
@@ -85,6 +85,21 @@ def test_one_launch_for_all_steps_gives_the_bits_of_a_launch_for_each():
         with gpu.limited(cooperative=cooperative):
             results.append(nbody.simulate(x, v, masses, dt=0.01, steps=101, softening=0.05))
     assert np.array_equal(results[0].positions, results[1].positions)
+
+
+@pytest.mark.parametrize(("dtype", "real"), [("f4", "f4"), ("f8", "f4"), ("f8", "f8")])
+def test_turning_as_the_pairs_are_gathered_gives_the_bits_of_turning_apart(
+    monkeypatch, dtype, real
+):
+    x, v, masses = (each.astype(dtype) for each in systems.plummer(5003))
+    options = {"dt": 0.01, "steps": 11, "softening": 0.05, "dtype": real, "variant": "pairs"}
+    runs = [options, options | {"snapshot_every": 3, "energy_every": 4}]
+    together = [nbody.simulate(x, v, masses, **each) for each in runs]
+    monkeypatch.setattr(launches, "stepping", lambda *_: None)
+    for found, each in zip(together, runs, strict=True):
+        apart = nbody.simulate(x, v, masses, **each)
+        for name in ("positions", "velocities", "snapshots", "snapshot_velocities", "energies"):
+            assert np.array_equal(getattr(found, name), getattr(apart, name))
 
 
 def test_a_large_run_conserves_energy():

@@ -77,11 +77,14 @@ def test_a_repeated_call_sees_its_own_values(error_of):
         nbody.accelerations(x, masses * [1, 1, -1], softening=0.0, G=1.0, backend="cuda")
 
 
-@pytest.mark.parametrize("cooperative", [True, False])
-def test_leapfrog_with_snapshots_and_energy(cooperative):
+@pytest.mark.parametrize(
+    ("variant", "cooperative", "audit"),
+    [("blocked", True, 3), ("blocked", False, 3), ("pairs", True, 1), ("pairs", True, 3)],
+)
+def test_leapfrog_with_snapshots_and_energy(variant, cooperative, audit):
     x, v = np.random.default_rng(3).normal(size=(2, 5, 3))
     gravity = {"masses": np.arange(5.0), "softening": 0.1, "G": 0.7}
-    options = {"snapshot_every": 2, "energy_every": 3, "backend": "cuda", "variant": "blocked"}
+    options = {"snapshot_every": 2, "energy_every": audit, "backend": "cuda", "variant": variant}
     with gpu.limited(cooperative=cooperative):
         result = nbody.simulate(x, v, dt=0.01, steps=3, **gravity, **options)
     expected = reference.leapfrog(x, v, 0.01, 3, **gravity)

@@ -37,12 +37,13 @@ def test_pairs_takes_one_root_a_pair_and_stays_in_registers(form):
 )
 def test_the_other_kernels_stay_in_registers(form, variant):
     (x, out, frame), held = given(form), HELD[variant]
-    motion = frame, 1.0, x[0], tuple(x)
+    motion, stepping = (frame, 1.0, x[0], tuple(x)), leapfrog.stepping(form, pairs.held_by(form))
     for kernel, *args in [
         (direct.direct(form, held), x, x, out, FAULT, TEAM, frame, 1.0, 1.0),
         (energy.energy(form), x, x, x, PARTS, FAULT, 0, 1, frame, 1.0, 1.0),
         (leapfrog.resident(form, held), x, x, x, FAULT, *[1] * 5, TEAM, *motion),
         (bands.gather(form, pairs.held_by(form)), x, x, out, out, FAULT, frame, BAND, 1.0, 1.0),
+        (stepping, x, x, x, out, FAULT, 0, 1, 1, frame, BAND, *motion[1:]),
     ]:
         assert ".local" not in compiled(kernel, *args)
 
@@ -50,7 +51,7 @@ def test_the_other_kernels_stay_in_registers(form, variant):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_kernels_that_take_a_value_a_thread(dtype):
     x = np.zeros(3, dtype)
-    compiled(leapfrog.turn, x, x, 0, 1, 1, x[0], tuple(x), float32=dtype is np.float32)
+    compiled(leapfrog.turn, x, x, 0, 1, 1, 0, x[0], tuple(x), float32=dtype is np.float32)
     compiled(leapfrog.start, x, x, x, FAULT, tuple(x), float32=dtype is np.float32)
     compiled(survey.weigh, PARTS, x, 1.0)
     assert ".local" not in compiled(survey.survey, x, x, PARTS)

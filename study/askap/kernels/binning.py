@@ -22,21 +22,19 @@ SAMPLES_IN_FLIGHT, ROWS_IN_FLIGHT = 4, 8  # that a lane loads before it uses any
 
 
 class Key(NamedTuple):
-    """A sample's bin: one digit of a number made of its stamp, row and column."""
+    """A sample's bin: one digit of a number made of its row, column and stamp."""
 
-    stamps: Divisor  # so many count as one
-    stamp_weight: Any  # a uint32
-    height: Divisor
-    row_weight: Any
-    width: Divisor
+    runs: Any  # a Divisor for each: so many count as one
+    weights: Any  # and a uint32
     unit: Divisor  # of the digit
     bins: Divisor
 
 
 @gpu.inlined
 def bin_of(sample: Any, key: Key) -> Any:
-    whole = quotient(sample[2], key.stamps) * key.stamp_weight
-    whole += quotient(sample[0], key.height) * key.row_weight + quotient(sample[1], key.width)
+    whole = quotient(sample[0], key.runs[0]) * key.weights[0]
+    whole += quotient(sample[1], key.runs[1]) * key.weights[1]
+    whole += quotient(sample[2], key.runs[2]) * key.weights[2]
     upper = quotient(whole & LARGEST_DIVIDEND, key.unit)
     return int32(upper - quotient(upper, key.bins) * key.bins.value)
 

@@ -12,7 +12,7 @@ from numba import cuda, int32, int64, uint32
 
 from study import gpu
 from study.askap.kernels import patches
-from study.askap.kernels.pixels import ACROSS, DOWN, clear, store, visiting
+from study.askap.kernels.pixels import ACROSS, DOWN, clear, corner_of, store, visiting
 from study.askap.kernels.samples import CROWDED, MISPLACED, Source, misplaced, read
 from study.gpu.division import Divisor, quotient
 from study.gpu.jit import Kernel
@@ -97,12 +97,6 @@ def list_samples(
 
 
 @gpu.inlined
-def _corner_of(cell: Any, job: Job) -> Any:
-    down = quotient(cell, job.across)
-    return int32(down * job.side.value), int32((cell - down * job.across.value) * job.side.value)
-
-
-@gpu.inlined
 def _sort(order: Any, lists: Any, start: int, count: Any) -> None:
     """A warp puts each number of a list after all those that are smaller."""
     for first in range(int32(0), count, int32(WARP)):
@@ -128,7 +122,8 @@ def grid_cells(side: int, resident: int) -> Kernel:
 
     @gpu.inlined
     def fill_cell(image: Any, cell: Any, count: Any, lists: Any, inputs: Any, job: Job) -> None:
-        (values, words, table), corner, lane = inputs, _corner_of(cell, job), int32(cuda.laneid)
+        (values, words, table), lane = inputs, int32(cuda.laneid)
+        corner = corner_of(cell, job.across, side, side)
         order = cuda.shared.array(0, int32)[uint32(cuda.threadIdx.x) // WARP * job.room :]
         _sort(order, lists, int64(cell) * job.room, count)
         pixels = cuda.local.array(held, image.dtype)
@@ -143,7 +138,7 @@ def grid_cells(side: int, resident: int) -> Kernel:
     @gpu.inlined
     def help_out(image: Any, crowded: int, lists: Any, note: Any, inputs: Any, job: Job) -> None:
         for patch in range(cuda.blockIdx.x, crowded * abreast**2, job.helpers):
-            top, left = _corner_of(lists[job.queue + patch // abreast**2], job)
+            top, left = corner_of(lists[job.queue + patch // abreast**2], job.across, side, side)
             down, along = patch // abreast % abreast, patch % abreast
             corner = int32(top + down * patches.SIDE), int32(left + along * patches.SIDE)
             patches.fill_patch(image, corner, inputs, job.source, job.size, job.shape)

@@ -1,17 +1,21 @@
 """Shares a crowded tile among several blocks.
 
-The tile's own block leaves it empty, and queues equal *parts* of its hits. A second launch grids
-each part into a spare tile, and ``merge`` adds those to the image. Which spares a tile gets varies
-from run to run, but the order in which its parts are added does not.
+A census counts each tile's hits. For a crowded one it notes none, and queues equal *parts* of them.
+Further blocks grid each part into a spare tile, and ``merge`` adds those to the image. Which spares
+a tile gets varies from run to run, but the order in which its parts are added does not.
+
+The census's *book* starts with the length of each pass's queue. Then each pass has a page: its
+queue, with four words for a part, and its tiles' hits.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from numba import cuda, float32, int32, uint32
+from numba import cuda, float32, int32, int64, uint32
 
 from study import gpu
-from study.askap.kernels.samples import CROWDED
-from study.askap.kernels.sifting import HEIGHT, THREADS, WARPS, WIDTH
+from study.askap.kernels import sifting
+from study.askap.kernels.pixels import corner_of
+from study.askap.kernels.sifting import HEIGHT, MOST_PASSES, THREADS, WARPS, WIDTH, Search
 from study.gpu.division import Divisor, quotient
 from study.gpu.memory import load2, load4, wide_store
 from study.gpu.voting import from_lane
@@ -21,31 +25,53 @@ AREA = HEIGHT * WIDTH
 IN_FLIGHT = 16  # parts of a pixel that are loaded before any is added
 
 
-@gpu.inlined
-def corner_of(tile: Any, across: Divisor) -> Any:
-    down = quotient(tile, across)
-    return int32(down * HEIGHT), int32((tile - down * across.value) * WIDTH)
+class Page(NamedTuple):
+    """In words."""
+
+    queue: int
+    length: int  # a multiple of four
 
 
 @gpu.inlined
-def hand_over(tile: Any, hits: Any, parts: Any, queue: Any, queued: Any, flags: Any) -> None:
-    """Queue the parts of a tile."""
-    if cuda.threadIdx.x < WARP:
-        first = 0
-        if cuda.laneid == 0:
-            first, flags[CROWDED] = cuda.atomic.add(queued, 0, parts), 1
-        first = from_lane(0, first)
-        for part in range(cuda.laneid, int32(parts), WARP):
-            entry = int32(tile), int32(part), int32(parts), hits
-            wide_store(queue, 4 * (first + part), entry)
+def _entry(page: Page, turn: Any, part: Any) -> Any:
+    return MOST_PASSES + turn * page.length + 4 * int64(part)
 
 
 @gpu.inlined
-def take_over(queue: Any) -> Any:
-    """This block's tile, how many of its hits come before the block's part, and how many in it."""
-    tile, part, parts, hits = load4(queue, 4 * cuda.blockIdx.x)
+def _count(page: Page, turn: Any, tile: Any) -> Any:
+    return MOST_PASSES + turn * page.length + page.queue + tile
+
+
+@cuda.jit
+def census(
+    marks: Any, starts: Any, book: Any, search: Search, page: Page, crowd: int, least: Divisor
+) -> None:
+    """A block takes a tile in a pass. From ``crowd`` hits, it makes parts of at ``least`` so many."""
+    tile, turn = cuda.blockIdx.x, cuda.blockIdx.y
+    among = sifting.candidates(corner_of(tile, search.across, HEIGHT, WIDTH), search, starts, turn)
+    hits = sifting.count_hits(marks, search.bands, among)
+    if cuda.threadIdx.x == 0:
+        book[_count(page, turn, tile)] = hits if hits < crowd else 0
+    if cuda.threadIdx.x < WARP and hits >= crowd:
+        parts = int32(quotient(hits, least))
+        first = from_lane(0, cuda.atomic.add(book, turn, parts) if cuda.laneid == 0 else 0)
+        for part in range(cuda.laneid, parts, WARP):
+            wide_store(book, _entry(page, turn, first + part), (tile, part, parts, hits))
+
+
+@gpu.inlined
+def assignment(book: Any, page: Page, turn: Any, tiles: Any) -> Any:
+    """This block's tile, how many of its hits to skip and to take, and whether they are a part.
+
+    The parts come first, since they take longest. A block beyond the last tile gets −1 hits.
+    """
+    tile = int32(cuda.blockIdx.x - book[turn])
+    if tile >= 0:
+        return tile, int32(0), book[_count(page, turn, tile)] if tile < tiles else int32(-1), False
+    tile, part, parts, hits = load4(book, _entry(page, turn, cuda.blockIdx.x))
     each, extra = uint32(hits) // uint32(parts), int32(uint32(hits) % uint32(parts))
-    return tile, int32(int32(each) * part + min(part, extra)), int32(int32(each) + (part < extra))
+    skip = int32(int32(each) * part + min(part, extra))
+    return tile, skip, int32(int32(each) + (part < extra)), True
 
 
 @gpu.inlined
@@ -65,13 +91,16 @@ def _sum_parts(spares: Any, at: int, count: Any) -> Any:
 
 
 @cuda.jit
-def merge(image: Any, spares: Any, queue: Any, queued: Any, shape: Any, across: Divisor) -> None:
+def merge(
+    image: Any, spares: Any, book: Any, turn: int, page: Page, shape: Any, across: Divisor
+) -> None:
     """The blocks of a tile's parts share its pixels. If there are many, warps share the parts."""
     sums, thread = cuda.shared.array((2, THREADS), image.dtype), cuda.threadIdx.x
-    if cuda.blockIdx.x >= queued[0]:
+    if cuda.blockIdx.x >= book[turn]:
         return
-    tile, part, parts, _ = load4(queue, 4 * cuda.blockIdx.x)
-    (top, left), ways = corner_of(tile, across), WARPS if parts >= AREA // WARP else 1
+    tile, part, parts, _ = load4(book, _entry(page, turn, cuda.blockIdx.x))
+    top, left = corner_of(tile, across, HEIGHT, WIDTH)
+    ways = WARPS if parts >= AREA // WARP else 1
     abreast, each = THREADS // ways, (parts + ways - 1) // ways
     done = thread // abreast * each
     for pixel in range(part * abreast + thread % abreast, AREA, parts * abreast):

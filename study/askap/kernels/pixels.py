@@ -11,6 +11,7 @@ from numba import cuda, int32, int64, uint32
 
 from study import gpu
 from study.askap.model import multiply_add
+from study.gpu.division import Divisor, quotient
 from study.gpu.jit import Kernel
 from study.gpu.memory import load2, wide_store
 from study.gpu.voting import from_lane, next_lane
@@ -23,6 +24,13 @@ IN_FLIGHT = {8: 4, 16: 2}  # samples, by the square's side
 def in_warp(y: Any, x: Any) -> Any:
     """A lane's first pixel, from the corner of the square."""
     return int32(y + uint32(cuda.laneid) // ACROSS), int32(x + uint32(cuda.laneid) % ACROSS)
+
+
+@gpu.inlined
+def corner_of(box: Any, across: Divisor, height: Any, width: Any) -> Any:
+    """Of one of the boxes that cover the image, which are numbered row by row."""
+    down = quotient(box, across)
+    return int32(down * height), int32((box - down * across.value) * width)
 
 
 @gpu.inlined
@@ -48,11 +56,11 @@ def clear(pixels: Any) -> None:
 def fetch(weights: Any, table: Any, stamp: Any, point: Any, size: Any) -> None:
     """Load the stamp's points under a lane's pixels, the first of which is at this point of it."""
     y, x = point
-    first = (stamp * size + y) * size + x
+    first = int64(uint32(stamp)) * uint32(size * size) + int32(y * size + x)
     for j in range(weights.shape[0]):
         for i in range(weights.shape[1]):
             if covers(y + j * DOWN, x + i * ACROSS, size):
-                at = 2 * (first + j * DOWN * size + i * ACROSS)
+                at = 2 * (first + int32(j * DOWN * size) + i * ACROSS)
                 weights[j, i, 0], weights[j, i, 1] = load2(table, at)
 
 

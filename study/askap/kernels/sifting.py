@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 from numba import cuda, int32, int64, uint32, uint64
 
 from study import gpu
-from study.askap.kernels.samples import Source, audit, read
+from study.askap.kernels.samples import RECORD, Source, audit, read
 from study.gpu.division import Divisor, quotient
 from study.gpu.memory import load4
 from study.gpu.voting import next_lane, running_sum
-from study.gpu.warp import WARP
+from study.gpu.warp import WARP, warp_sum
 
 HEIGHT, WIDTH = 32, 64  # of a tile
 WARPS = 8  # in a block
 THREADS = WARPS * WARP
 GROUP_BITS = 7
 GROUP = 1 << GROUP_BITS  # samples whose marks a thread loads at once, as four words
-MOST_HITS = 1024  # that a block lists at a time
+MOST_HITS = THREADS  # that a block lists at a time
+MOST_PASSES = 16
 
 
 class Bands(NamedTuple):
@@ -42,6 +43,17 @@ class Strips(NamedTuple):
     side: Divisor  # in pixels
 
 
+class Search(NamedTuple):
+    """All that a block needs to find a tile's hits."""
+
+    size: Any  # of a stamp, as an int32
+    across: Divisor  # tiles in a row of the image
+    bands: Bands
+    strips: Strips
+    share: Any  # the samples in a pass, as an int32
+    samples: Any
+
+
 @gpu.inlined
 def _mark_bands(bits: Any, first: Any, mask: Any, edge: Any, size: Any, side: int) -> None:
     for band in range(int32(uint32(edge) // side), int32(uint32(edge + size - 1) // side + 1)):
@@ -51,10 +63,23 @@ def _mark_bands(bits: Any, first: Any, mask: Any, edge: Any, size: Any, side: in
 
 @cuda.jit
 def mark(
-    rows: Any, cols: Any, stamps: Any, marks: Any, flags: Any, source: Source, size: Any, bands: Any
+    rows: Any,
+    cols: Any,
+    stamps: Any,
+    marks: Any,
+    book: Any,
+    flags: Any,
+    source: Source,
+    search: Search,
 ) -> None:
-    """A block makes a few words of every band, and a thread takes a sample."""
+    """A block makes a few words of every band, and a thread takes a sample.
+
+    It also clears the counters at the start of the census's book.
+    """
     words, bits = (rows, cols, stamps), cuda.shared.array(0, uint32)
+    size, bands = search.size, search.bands
+    if cuda.grid(1) < MOST_PASSES:
+        book[cuda.grid(1)] = 0
     row, col, _, _ = read(words, source, min(cuda.grid(1), source.samples - 1))
     for word in range(cuda.threadIdx.x, int32(bands.total * WARPS), THREADS):
         bits[word] = 0
@@ -70,9 +95,10 @@ def mark(
 
 
 @gpu.inlined
-def candidates(corner: Any, size: Any, bands: Bands, strips: Strips, starts: Any, some: Any) -> Any:
-    """A tile's two bands, and the range of the samples to look at: ``some``, or else its strips."""
-    (top, left), (first, stop) = corner, some
+def candidates(corner: Any, search: Search, starts: Any, turn: Any) -> Any:
+    """A tile's two bands, and the range of the samples to look at: a pass's, or else its strips."""
+    (top, left), (size, _, bands, strips, share, samples) = corner, search
+    first, stop = int32(min(turn * share, samples)), int32(min((turn + 1) * share, samples))
     if strips.last >= 0:
         edge, side = (left, WIDTH) if strips.upright else (top, HEIGHT)
         first = starts[quotient(max(int32(edge - size + 1), int32(0)), strips.side)]
@@ -122,17 +148,20 @@ def _block_sums(value: Any, sums: Any) -> Any:
 
 @gpu.inlined
 def count_hits(marks: Any, bands: Bands, among: Any) -> Any:
+    """A block of up to so many warps calls it."""
     bits, sums, count = cuda.local.array(4, uint32), cuda.shared.array(WARPS, int32), int32(0)
     group = int32((among[2] >> GROUP_BITS) + cuda.threadIdx.x)
     while group <= (among[3] - 1) >> GROUP_BITS:
         count = int32(count + _load_group(bits, marks, bands, among, group))
-        group = int32(group + THREADS)
-    return _block_sums(count, sums)[1]
+        group = int32(group + cuda.blockDim.x)
+    sums[cuda.threadIdx.x // WARP] = warp_sum(count)
+    cuda.syncthreads()  # every warp reads every other's sum
+    return int32(warp_sum(sums[cuda.laneid] if cuda.laneid * WARP < cuda.blockDim.x else 0))
 
 
 @gpu.inlined
-def list_hits(hits: Any, marks: Any, bands: Bands, among: Any, start: Any, skip: Any) -> Any:
-    """Count the hits in a group for each thread, and list as many as fit, after the first few."""
+def _list_some(hits: Any, marks: Any, bands: Bands, among: Any, start: Any, skip: Any) -> Any:
+    """Count the hits in a group for each thread, and list those that fit if so many are skipped."""
     bits, sums = cuda.local.array(4, uint32), cuda.shared.array(WARPS, int32)
     group = int32(start + cuda.threadIdx.x)
     own = _load_group(bits, marks, bands, among, group)
@@ -144,7 +173,23 @@ def list_hits(hits: Any, marks: Any, bands: Bands, among: Any, start: Any, skip:
             while left:
                 bit, left = next_lane(left)
                 if uint32(at) < MOST_HITS:
-                    hits[uint32(at)] = group * GROUP + k * WARP + bit
+                    hits[uint32(RECORD * at)] = group * GROUP + k * WARP + bit
                 at = int32(at + 1)
-    cuda.syncthreads()  # every warp reads the whole list
+    cuda.syncthreads()  # threads read what others have listed, and will write other sums
     return total
+
+
+@gpu.inlined
+def list_hits(hits: Any, count: Any, marks: Any, bands: Bands, among: Any, place: Any) -> Any:
+    """Put the next so many hits in the first words of records, and say where that ends.
+
+    A place is a group, and how many hits to skip from there.
+    """
+    (group, skip), listed = place, int32(0)
+    while listed < count:
+        found = _list_some(hits, marks, bands, among, group, int32(skip - listed))
+        more = min(max(int32(found - skip), int32(0)), int32(count - listed))
+        skip, listed = int32(skip + more), int32(listed + more)
+        if skip >= found:
+            group, skip = int32(group + THREADS), int32(skip - found)
+    return group, skip

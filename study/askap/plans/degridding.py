@@ -17,6 +17,7 @@ from study.gpu.warp import WARP
 
 FEW_POINTS = 6 * 10**7  # sorting fewer costs more than it saves
 NARROWEST_HELD, FEWEST_SHARERS = 11, 4  # for a stamp to be worth holding in registers
+BAND = 3
 THREADS, THREADS_TO_FILL = 256, 2048
 FEWEST_POINTS, SOME_POINTS, MOST_POINTS = 4, 8, 64  # for each thread of a team
 
@@ -59,16 +60,15 @@ def points_a_lane(area: int, itemsize: int) -> int:
 
 class ByStamps:
     def __init__(self, sizes: Sizes):
-        device, area, width = gpu.current_device(), sizes.size**2, sizes.shape[1]
-        cached = device.l2 // 3 // (width * sizes.dtype.itemsize)  # rows of the image
-        band = max(sizes.size, cached)
-        self.sort = Sort(sizes, digits(sizes, (1, 1), (band, sizes.stamps), width))
+        device, area, (height, width) = gpu.current_device(), sizes.size**2, sizes.shape
+        upright = width * sizes.size * sizes.dtype.itemsize > device.l2 // 3 and width > height
+        axis, length, breadth = ("cols", width, height) if upright else ("rows", height, width)
+        band = max(sizes.size, device.l2 // BAND // (breadth * sizes.dtype.itemsize))  # stays cached
+        self.sort = Sort(sizes, digits(sizes, stamps=(1, 1), **{axis: (band, sizes.stamps)}))
         self.bytes = self.sort.bytes
         points = points_a_lane(area, sizes.dtype.itemsize)
         warps = min(stamps.MOST_WARPS, blocks_for(area, WARP * points))
-        near = min(
-            sizes.samples, 2 * sizes.samples * band // sizes.shape[0] + 1
-        )  # at work together
+        near = min(sizes.samples, 2 * sizes.samples * band // length + 1)  # at work together
         batch = min(WARP, blocks_for(near * warps, 32 * device.multiprocessors))
         image, table, values = _slots(sizes)
         args = image, self.sort.words[0], table, values, np.uint32(width), np.uint32(sizes.size)

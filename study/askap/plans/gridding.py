@@ -1,14 +1,13 @@
 """Gridding on the GPU: by patches if the job is small, by cells if it is thin, or else by tiles."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from study import gpu
 from study.askap.kernels import cells, patches
-from study.askap.kernels.samples import CROWDED
 from study.askap.model import Sizes
 from study.askap.plans.sorting import FLAGS, WORD, bytes_of, input_slots, pairs, source_of
 from study.askap.plans.tiling import ByTiles, is_too_long
@@ -105,15 +104,15 @@ class ByCells:
         self.tiles = ByTiles(sizes, None, cleared=sparse)
         self.bytes = self.counts + self.lists + self.tiles.bytes
 
-    def __call__(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> None:
+    def __call__(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> Callable[..., None]:
         counts = mailbox.scratch("cells", self.counts, zeros=True)
         common = image, counts, mailbox.scratch("lists", self.lists), mailbox.note
         self.list(*inputs[1:4], *common, mailbox.slot)
         self.grid(*inputs, *common)
+        return self.start_again
 
     def start_again(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> None:
         """By tiles, once the samples have turned out to be too crowded."""
-        mailbox.told[CROWDED] = 0
         clear(mailbox.scratch("cells", self.counts), self.counts)
         clear(mailbox.note)
         self.tiles(inputs, image, mailbox)

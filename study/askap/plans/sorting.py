@@ -10,7 +10,7 @@ from study import gpu
 from study.askap.kernels import binning
 from study.askap.kernels.binning import SCAN_BINS, SCAN_SHARES, Key
 from study.askap.kernels.samples import RECORD, Source
-from study.askap.model import Sizes
+from study.askap.model import Samples, Sizes
 from study.gpu import blocks_for
 from study.gpu.arrays import Array
 from study.gpu.bus.mailbox import WORDS, Mailbox
@@ -49,18 +49,18 @@ def most_bins(samples: int) -> int:
     return min(max(FEWEST_BINS, samples // 2048), MOST_BINS)
 
 
-def digits(sizes: Sizes, stamps: Sequence[int], rows: Sequence[int], width: int) -> list[Key]:
+def digits(sizes: Sizes, **terms: tuple[int, int]) -> list[Key]:
     """Keys that sort by a number, in as few rounds as can be, lowest digit first.
 
-    ``stamps`` and ``rows`` are how many count as one and their weight, as in ``Key``.
+    Its terms are any of ``rows``, ``cols`` and ``stamps``: how many count as one, and their weight.
     """
-    row, col, stamp = sizes.last
-    values = stamp // stamps[0] * stamps[1] + row // rows[0] * rows[1] + col // width + 1
+    each = [terms.get(name, (1, 0)) for name in Samples._fields]
+    values = 1 + sum(last // n * weight for last, (n, weight) in zip(sizes.last, each, strict=True))
     most = most_bins(sizes.samples)
     base = values if values <= most else min(int(values**0.5) + 1, most)
     units = [1] if values <= most else [1, base]
-    terms = divisor(stamps[0]), np.uint32(stamps[1]), divisor(rows[0]), np.uint32(rows[1])
-    return [Key(*terms, divisor(width), divisor(unit), divisor(base)) for unit in units]
+    runs, weights = tuple(divisor(n) for n, _ in each), tuple(np.uint32(w) for _, w in each)
+    return [Key(runs, weights, divisor(unit), divisor(base)) for unit in units]
 
 
 class Round:

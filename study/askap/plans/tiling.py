@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from study import gpu
-from study.askap.kernels import crowds, sifting, tiles
-from study.askap.kernels.samples import CROWDED
-from study.askap.kernels.sifting import HEIGHT, THREADS, WIDTH
+from study.askap.kernels import crowds, sifting, tiles, visits
+from study.askap.kernels.sifting import HEIGHT, MOST_PASSES, THREADS, WIDTH
 from study.askap.model import Sizes
 from study.askap.plans.sorting import (
     FLAGS,
@@ -23,17 +22,18 @@ from study.askap.plans.sorting import (
 )
 from study.gpu import blocks_for
 from study.gpu.arrays import Array
-from study.gpu.bus.mailbox import Mailbox, clear
-from study.gpu.bus.transfer import finish
+from study.gpu.bus.mailbox import Mailbox
 from study.gpu.division import divisor
-from study.gpu.prepared import Prepared, Slot
+from study.gpu.prepared import Count, Prepared, Slot
+from study.gpu.warp import WARP
 
 RESIDENT = {8: 4, 16: 2}  # blocks of tiles on a multiprocessor, by the bytes in a pixel
-MOST_PASSES, LEAST_POINTS = 16, 10**8  # in a pass
+LEAST_POINTS = 10**8  # in a pass
 L2_SHARE = 0.35  # for a slice of the table
 MOST_LOOKS = 1 << 20  # of a tile at a sample, for each multiprocessor. More are worth a sort
 MOST_BANDS, MOST_ECHOES = 512, 8  # with marks of their own along an axis, and that may share each
-CROWD_VISITS, PART_VISITS = 80, 16  # by a warp: fewer do not repay a second launch, or a block
+PART_VISITS, NARROW_PART = 16, 48  # by a warp: fewer do not repay a block
+LOOKS, EVEN = 2, 2
 PARTS_A_MULTIPROCESSOR = 16
 
 
@@ -64,13 +64,13 @@ def _order(sizes: Sizes, variant: str | None) -> tuple[Sort, sifting.Strips, int
     costly = many and down * across > sizes.size**2  # beside adding a sample's stamp
     by_stamp = not many or down * across <= 4 * sizes.size**2  # a cached table repays more looking
     if variant != "unsorted" and by_stamp and (passes := count_passes(sizes)) > 1:
-        keys = digits(sizes, (blocks_for(sizes.stamps, most), 1), (1, 0), sizes.shape[1])
+        keys = digits(sizes, stamps=(blocks_for(sizes.stamps, most), 1))
         return Sort(sizes, keys), no_strips, passes
     if variant == "unsorted" or not (variant or costly or is_too_long(sizes)):
         return Sort(sizes, []), no_strips, 1
     upright = across > down
     side = max(HEIGHT, blocks_for(sizes.last[upright] + 1, most))
-    keys = digits(sizes, (1, 0), (side, int(not upright)), side if upright else sizes.shape[1])
+    keys = digits(sizes, **{"cols" if upright else "rows": (side, 1)})
     strips = sifting.Strips(np.int32(sizes.last[upright] // side), upright, divisor(side))
     return Sort(sizes, keys), strips, 1
 
@@ -91,6 +91,11 @@ def _bands(sizes: Sizes, strips: sifting.Strips) -> tuple[sifting.Bands, int]:
     return sifting.Bands(*map(np.uint32, (*masks, counts[0], sum(counts), words))), reach
 
 
+def _points(sizes: Sizes) -> int:
+    """How many of a narrow stamp's points each lane takes, or 0 if it is not narrow."""
+    return min((n for n in visits.IN_FLIGHT if n * WARP >= sizes.size**2), default=0)
+
+
 def _crowds(sizes: Sizes, samples: int, reach: int) -> tuple[int, int, int]:
     """The hits from which a tile is cut, those that make a part, and the most parts there can be.
 
@@ -99,57 +104,54 @@ def _crowds(sizes: Sizes, samples: int, reach: int) -> tuple[int, int, int]:
     size, multiprocessors = sizes.size, gpu.current_device().multiprocessors
     count = math.prod(sizes.boxes(HEIGHT, WIDTH))
     touched = (size + HEIGHT - 1) * (size + WIDTH - 1) / crowds.AREA  # by an average sample
-    visits = ((size + tiles.SIDE - 1) / tiles.SIDE) ** 2 / touched / sifting.WARPS  # a warp, a hit
-    hits = samples * max(min(touched, count), reach / 4)
-    part = max(PART_VISITS / visits**0.5, hits / (PARTS_A_MULTIPROCESSOR * multiprocessors), 1)
-    crowd = max(CROWD_VISITS / visits**0.5, 2 * part)
-    if 2 * count >= RESIDENT[sizes.dtype.itemsize] * multiprocessors:
-        crowd = max(crowd, 1.5 * hits / count)
+    squares = ((size + visits.SIDE - 1) / visits.SIDE) ** 2 / touched / sifting.WARPS  # a hit
+    least = (NARROW_PART if _points(sizes) else PART_VISITS) / squares**0.5
+    part = max(least, samples * reach / (PARTS_A_MULTIPROCESSOR * multiprocessors), 1)
+    crowd = 2 * part
+    if EVEN * count >= RESIDENT[sizes.dtype.itemsize] * multiprocessors:
+        crowd = max(crowd, 1.5 * samples * min(touched, count) / count)
     return int(crowd), min(int(part), 2**31), samples * reach // int(part) + 1
 
 
 class ByTiles:
     def __init__(self, sizes: Sizes, variant: str | None, *, cleared: bool = False):
-        self.sort, strips, passes = _order(sizes, variant)
+        self.sort, strips, self.passes = _order(sizes, variant)
         (bands, reach), (down, across) = _bands(sizes, strips), sizes.boxes(HEIGHT, WIDTH)
-        crowd, part, parts = _crowds(sizes, blocks_for(sizes.samples, passes), reach)
+        count, share = down * across, blocks_for(sizes.samples, self.passes)
+        crowd, part, parts = _crowds(sizes, share, reach)
+        size, amounts = np.int32(sizes.size), np.array([share, sizes.samples], np.int32)
+        search = sifting.Search(size, divisor(across), bands, strips, *amounts)
+        page = crowds.Page(4 * parts, 4 * (parts + blocks_for(count, 4)))
+
         image, spares = pairs(sizes.pixels, sizes), pairs(parts * crowds.AREA, sizes)
         marks = Slot(int(bands.total) * int(bands.words), np.dtype(np.uint32))
-        starts, queue = Slot(int(strips.last) + 2, WORD), Slot(4 * parts, WORD)
-        self.marks, self.queue, self.spares = map(bytes_of, (marks, queue, spares))
-        self.bytes = self.sort.bytes + self.marks + self.spares
+        starts = Slot(int(strips.last) + 2, WORD)
+        book = Slot(MOST_PASSES + self.passes * page.length, WORD)
+        self.marks, self.book, self.spares = map(bytes_of, (marks, book, spares))
+        self.bytes = self.sort.bytes + self.marks + self.book + self.spares
 
-        source, size = self.sort.source, np.int32(sizes.size)
-        args: tuple[Any, ...] = *self.sort.words, marks, FLAGS, source, size, bands
+        args: tuple[Any, ...] = *self.sort.words, marks, book, FLAGS, self.sort.source, search
         markers = blocks_for(sizes.samples, THREADS)
         shared = int(bands.total) * sifting.WARPS * WORD.itemsize
         self.mark = Prepared(sifting.mark, markers, THREADS, *args, shared=shared)
-
-        def prepared(done: int, helping: bool) -> Prepared:
-            blocks, target = (parts, spares) if helping else (down * across, image)
-            slots = *input_slots(sizes, self.sort.words), target, FLAGS, starts, marks, queue, FLAGS
-            some = tuple(np.int32(sizes.samples * k // passes) for k in (done, done + 1))
-            where = source, size, sizes.shape, divisor(across), bands, strips, some
-            adding = (cleared or done > 0) and not helping
-            job = tiles.Job(*where, crowd, divisor(part), adding, helping)
-            kernel = tiles.grid_tiles(RESIDENT[sizes.dtype.itemsize])
-            return Prepared(kernel, blocks, THREADS, *slots, job)
-
-        self.passes = [(prepared(done, False), prepared(done, True)) for done in range(passes)]
-        args = image, spares, queue, FLAGS, sizes.shape, divisor(across)
+        looks = share if strips.last < 0 else share // (int(strips.last) + 1)
+        warps = min(sifting.WARPS, blocks_for(max(looks, 1), LOOKS * WARP * sifting.GROUP))
+        args = marks, starts, book, search, page, crowd, divisor(part)
+        self.census = Prepared(crowds.census, (count, self.passes), WARP * warps, *args)
+        job = tiles.Job(self.sort.source, sizes.shape, count, search, page, cleared)
+        args = *input_slots(sizes, self.sort.words), image, spares, marks, starts, book, Count, job
+        kernel = tiles.grid_tiles(RESIDENT[sizes.dtype.itemsize], _points(sizes))
+        self.grid = Prepared(kernel, parts + count, THREADS, *args)
+        args = image, spares, book, Count, page, sizes.shape, divisor(across)
         self.merge = Prepared(crowds.merge, parts, THREADS, *args)
 
     def __call__(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> None:
-        (values, *samples, table), flags, queued = inputs, mailbox.slot, mailbox.note
+        values, *samples, table = inputs
         words, starts = self.sort(samples, mailbox)
-        self.mark(*words, marks := mailbox.scratch("marks", self.marks), flags)
-        queue = mailbox.scratch("queue", self.queue)
-        rest = flags, starts, marks, queue, queued
-        for grid, help_out in self.passes:
-            grid(values, *words, table, image, *rest)
-            finish()
-            if mailbox.told[CROWDED]:
-                spares, mailbox.told[CROWDED] = mailbox.scratch("spares", self.spares), 0
-                help_out(values, *words, table, spares, *rest)
-                self.merge(image, spares, queue, queued)
-                clear(queued)
+        marks, book = mailbox.scratch("marks", self.marks), mailbox.scratch("book", self.book)
+        self.mark(*words, marks, book, mailbox.slot)
+        self.census(marks, starts, book)
+        spares = mailbox.scratch("spares", self.spares)
+        for turn in range(self.passes):
+            self.grid(values, *words, table, image, spares, marks, starts, book, turn)
+            self.merge(image, spares, book, turn)

@@ -62,8 +62,11 @@ def sum_planes(sums: Any, at: int, plane: int, begin: int, end: int) -> Any:
 
 
 @cache
-def gather(form: Form, held: int) -> Kernel:
-    """Add a band's partial sums to the accelerations. A block takes 32 bodies."""
+def gathering(form: Form, held: int) -> Kernel:
+    """``total(x, weights, sums, frame, band)``, of a band's partial sums for a block's 32 bodies.
+
+    It gives a coordinate, its sum, and whether this thread has one.
+    """
     (fetch, offset), real, zero, tile = reading(form), form.real, form.real(0), held * WARP
 
     @gpu.inlined
@@ -79,18 +82,8 @@ def gather(form: Form, held: int) -> Kernel:
             pull = add_pull(pull, d, s if (place < held) & (j < n) & (j != i) else zero)
         return pull
 
-    @cuda.jit
-    def run(
-        x: Any,
-        weights: Any,
-        sums: Any,
-        out: Any,
-        fault: Any,
-        frame: Any,
-        band: Band,
-        limit: float,
-        gain: float,
-    ) -> None:
+    @gpu.inlined
+    def total(x: Any, weights: Any, sums: Any, frame: Any, band: Band) -> Any:
         found = cuda.shared.array((8, 96), real)  # for each warp, a vector for each body
         lane, warp, start = cuda.threadIdx.x, cuda.threadIdx.y, cuda.blockIdx.x * WARP
         at, row = min(start + lane, band.n - 1 - band.first), start // tile
@@ -105,13 +98,38 @@ def gather(form: Form, held: int) -> Kernel:
         for axis in range(3):
             found[warp, 3 * lane + axis] = pull[axis] - back[axis]
         cuda.syncthreads()
-        mine, total = warp * WARP + lane, 0.0
-        i = 3 * (band.first + start) + mine
-        if warp < 3 and i < out.size:
+        mine, whole = warp * WARP + lane, 0.0
+        if warp < 3:
             for k in range(WARPS):
-                total += found[k, mine]
-            store_checked(out, i, gain * total + (out[i] if band.first else 0.0), fault)
-        if warp == 3 and band.first == 0:
+                whole += found[k, mine]
+        i = 3 * (band.first + start) + mine
+        return i, whole, (warp < 3) & (i < 3 * band.n)
+
+    return total
+
+
+@cache
+def gather(form: Form, held: int) -> Kernel:
+    """Add a band's partial sums to the accelerations."""
+    total, fetch = gathering(form, held), reading(form)[0]
+
+    @cuda.jit
+    def run(
+        x: Any,
+        weights: Any,
+        sums: Any,
+        out: Any,
+        fault: Any,
+        frame: Any,
+        band: Band,
+        limit: float,
+        gain: float,
+    ) -> None:
+        i, pull, owns = total(x, weights, sums, frame, band)
+        if owns:
+            store_checked(out, i, gain * pull + (out[i] if band.first else 0.0), fault)
+        if cuda.threadIdx.y == 3 and band.first == 0:
+            at = min(cuda.blockIdx.x * WARP + cuda.threadIdx.x, band.n - 1)
             check_body(fetch(x, weights, frame, at), weights, at, limit, fault)
 
     return run

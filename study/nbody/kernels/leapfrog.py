@@ -1,4 +1,4 @@
-"""The leapfrog's updates: as a kernel of their own, and as one launch for a small system's run."""
+"""The leapfrog's updates: in a kernel of their own, or in the one that sums the forces."""
 
 from functools import cache
 from typing import Any
@@ -10,25 +10,67 @@ from study import gpu
 from study.gpu.jit import Kernel
 from study.gpu.warp import WARP
 from study.nbody import model
+from study.nbody.kernels.bands import Band, gathering
 from study.nbody.kernels.bodies import Form, store_checked
 from study.nbody.kernels.direct import MOST_WARPS, Team, assignment, summing
 
 
 @cuda.jit
 def start(x: Any, v: Any, state: Any, fault: Any, origin: Any) -> None:
+    """Until there are accelerations, their place holds the positions too, for ``stepping``."""
     i = cuda.grid(1)
     if i < x.size:
-        state[i] = x[i] - model.along(origin, i)
+        state[i] = state[2 * x.size + i] = x[i] - model.along(origin, i)
         store_checked(state, x.size + i, v[i], fault)
 
 
 @cuda.jit
 def turn(
-    state: Any, frames: Any, row: int, closes: int, opens: int, half_dt: Any, origin: Any
+    state: Any, frames: Any, row: int, closes: int, opens: int, to: int, half_dt: Any, origin: Any
 ) -> None:
-    i = cuda.grid(1)
-    if 3 * i < state.size:
-        model.turn(i, state, frames, row, closes, opens, half_dt, origin)
+    """The positions go ``to`` this element of the state."""
+    i, size = cuda.grid(1), state.size // 3
+    if i < size:
+        body = state[i], state[size + i], state[2 * size + i]
+        x, v = model.turn(body, i, size, frames, row, closes, opens, half_dt, origin)
+        state[to + i], state[size + i] = x, v
+
+
+@cache
+def stepping(form: Form, held: int) -> Kernel:
+    """``gather`` and ``turn`` in one launch, for a system of one band. So many steps are ``left``.
+
+    Other blocks still read the positions, so the new ones go elsewhere. While an odd number of
+    steps is left, they lie where the accelerations will.
+    """
+    total = gathering(form, held)
+
+    @cuda.jit
+    def run(
+        state: Any,
+        frames: Any,
+        weights: Any,
+        sums: Any,
+        fault: Any,
+        row: int,
+        closes: int,
+        left: int,
+        frame: Any,
+        band: Band,
+        gain: float,
+        half_dt: Any,
+        origin: Any,
+    ) -> None:
+        size = 3 * band.n
+        here = 2 * size * (left & 1)
+        i, pull, owns = total(state[here : here + size], weights, sums, frame, band)
+        if owns:
+            body = state[here + i], state[size + i], state.dtype.type(gain * pull)
+            x, v = model.turn(body, i, size, frames, row, closes, left, half_dt, origin)
+            state[size + i] = v
+            store_checked(state, 2 * size - here + i, x if left else body[2], fault)
+
+    return run
 
 
 @cache
