@@ -233,6 +233,6 @@ def solver(sizes: Sizes, is_grid: bool, variant: str | None) -> tuple[Solve, int
     return partial(solve, most_threads), (16 + 4 * bands) * sizes.samples
 
 
-def with_copies(solve: Solve, like: Sequence[Any], dtypes: Sequence[Any]) -> Solve:
+def with_copies(solve: Solve, dtypes: Sequence[Any]) -> Solve:
     """The same function, for inputs that must first be moved or converted."""
     return lambda inputs: solve(tuple(map(to_host, inputs, dtypes)))

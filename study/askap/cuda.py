@@ -8,12 +8,12 @@ from study.askap.model import Sizes, Solve
 from study.askap.plans import degridding, gridding
 from study.gpu.arrays import Array
 from study.gpu.bus.mailbox import Mailboxes
-from study.gpu.bus.parcel import Parcel, is_small, send
+from study.gpu.bus.parcel import Courier
 from study.gpu.bus.transfer import current_queue, finish
 from study.gpu.routes import in_two_steps
 
 VARIANTS = ("sorted", "unsorted")
-_mailboxes = Mailboxes()
+_mailboxes, _courier = Mailboxes(), Courier()
 
 
 def solver(sizes: Sizes, is_grid: bool, variant: str | None) -> tuple[Solve, int]:
@@ -42,19 +42,6 @@ def solver(sizes: Sizes, is_grid: bool, variant: str | None) -> tuple[Solve, int
     return solve, plan.bytes
 
 
-def with_copies(solve: Solve, like: Sequence[Array], dtypes: Sequence[Any]) -> Solve:
-    """The same function, for inputs like these, which must first be moved or converted."""
-    if not all(map(is_small, like)):
-        return lambda inputs: solve(send(inputs, dtypes))
-    idle: list[Parcel] = []
-
-    def by_parcel(inputs: Sequence[Array]) -> Array | None:
-        try:
-            parcel = idle.pop()
-        except IndexError:
-            parcel = Parcel(inputs, dtypes)
-        result = solve(parcel.send(inputs))
-        idle.append(parcel)
-        return result
-
-    return by_parcel
+def with_copies(solve: Solve, dtypes: Sequence[Any]) -> Solve:
+    """The same function, for inputs that must first be moved or converted."""
+    return lambda inputs: solve(_courier.send(inputs, dtypes))

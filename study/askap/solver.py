@@ -11,7 +11,7 @@ from study.askap import cpu, cuda
 from study.askap.model import Samples, Sizes
 from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
 from study.gpu.bus.transfer import device_count
-from study.gpu.bus.windows import download
+from study.gpu.bus.windows import moved
 from study.gpu.routes import Route, Routes
 
 LARGEST = 2**31 - 1  # samples, stamps or pixels
@@ -110,7 +110,7 @@ def _route(like: Sequence[Array], shape: Shape | None, backend: str, variant: An
     solve, workspace = module.solver(sizes, bool(shape), variant)
     gpu.require_memory(needed := needed + workspace, backend)
     if copied or (on_gpu and device_count() > 1):
-        solve = module.with_copies(solve, like, sizes.dtypes)
+        solve = module.with_copies(solve, sizes.dtypes)
     # With nothing to copy, the result is allocated first, and CuPy raises a MemoryError of its own.
     ask_for_memory = needed > NEGLIGIBLE_BYTES and (copied or not on_gpu)
     test_first = on_gpu and not any(map(gpu.is_device_array, like[1:4]))
@@ -123,9 +123,7 @@ def _route(like: Sequence[Array], shape: Shape | None, backend: str, variant: An
             _require_within(inputs[1:4], last)
         if (result := solve(inputs)) is None:
             _require_within(inputs[1:4], last)
-        if elsewhere:
-            return download(result) if on_gpu else gpu.to_device(result)
-        return result
+        return moved(result, not on_gpu) if elsewhere else result
 
     return follow
 

@@ -13,6 +13,7 @@ from study.bench.cases import Trial
 from study.bench.draws import Draw
 from study.bench.run import Measurements
 from study.gpu import launching
+from study.gpu.bus.mailbox import Mailboxes
 
 PLACES = {"cuda": "GPU", "cpu": "CPU"}
 
@@ -38,6 +39,7 @@ def axes(draw: Draw) -> dict[str, str]:
 def _fresh_pool() -> Iterator[Callable[[], int]]:
     """Yields the size of a new pool for all threads. It keeps what is freed, so that is a peak."""
     cuda = gpu.xp().cuda
+    Mailboxes.forget()  # or the job would not have to allocate what an earlier one left
     gpu.xp().get_default_memory_pool().free_all_blocks()
     pool, usual = cuda.MemoryPool(), cuda.get_allocator()
     cuda.set_allocator(pool.malloc)

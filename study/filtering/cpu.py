@@ -101,19 +101,22 @@ def _shared(work: Any, most: int, tables: Callable[[int], Any]) -> Launch:
     return launch
 
 
-def _by_transforms(r: Filter, shape: Shape, part: Any, points: int, threaded: bool) -> Launch:
-    (outer, _, inner), (begin, end, _, taps) = shape, part
-    real = np.dtype(np.float64 if taps[0] > MOST_SINGLE_TAPS else np.float32)
+def _by_transforms(
+    r: Filter, shape: Shape, span: tuple[int, int], stages: Any, points: int, threaded: bool
+) -> Launch:
+    (outer, n, inner), (begin, end), taps = shape, span, len(stages[0])
+    real = np.dtype(np.float64 if taps > MOST_SINGLE_TAPS else np.float32)
     stretches = blocks_for(end - begin, points - r.reach)
-    cuts = {"length": blocks_for(end - begin, stretches), "stretches": stretches, "width": 1}
-    cuts |= {"bands": inner, "units": outer * inner * stretches, "lanes": 1}
-    cuts["room"] = points + 2 * packs.BYTES // real.itemsize
-    sweep = np.array(_sweep(r, shape, begin, end, 0, taps)._replace(**cuts), np.int64)
-    stages = r.stages(folded=True)
+    sweep = Sweep(
+        *(n, inner, r.mode, len(r.weights), r.left, r.passes, len(stages), taps, begin, end),
+        *(blocks_for(end - begin, stretches), stretches, 1, inner, outer * inner * stretches, 1),
+        points + 2 * packs.BYTES // real.itemsize,
+    )
+    row = np.array(sweep, np.int64)
     reals = np.concatenate([[r.cval], stages[0], stages[-1]]).astype(real)
     response = transforms.response(fold(r.weights, r.passes), r.cancels_exactly, points)
     most = worthwhile(_transform_cost(r, shape, points)) if threaded else 1
-    return _shared(transforms.run_round, most, lambda _: (sweep, reals, response))
+    return _shared(transforms.run_round, most, lambda _: (row, reals, response))
 
 
 def _round(
@@ -130,7 +133,9 @@ def _round(
     else:
         parts = [(ends.head, n - ends.tail, 0, taps)]
         parts += [(0, ends.head, ends.length, []), (n - ends.tail, n, ends.length, [])]
-    launches = [_by_transforms(r, shape, parts.pop(0), points, threaded)] if points else []
+    launches = (
+        [_by_transforms(r, shape, parts.pop(0)[:2], stages, points, threaded)] if points else []
+    )
     sweeps = np.array([_sweep(r, shape, *part) for part in parts if part[0] < part[1]], np.int64)
     if not len(sweeps):
         return launches

@@ -51,12 +51,6 @@ class Sweep(NamedTuple):
 FIELDS = len(Sweep._fields)
 
 
-@numba.njit(inline="always")
-def aligned(room: Any) -> Any:
-    """The array from its first whole cache line on."""
-    return room[(-int64(room.ctypes.data) & 63) // room.itemsize :]
-
-
 @compiled
 def copy(source: Any, source_step: int, target: Any, step: int, count: int, width: int) -> None:
     """Copy ``width`` values at each of ``count`` positions."""
@@ -222,7 +216,7 @@ def run_round(counter: Any, sweeps: Any, reals: Any, m: int, source: Any, target
         for row in sweeps:
             s = Sweep(*to_fixed_tuple(row, FIELDS))
             scratch = np.zeros(s.room * (1 if s.stages else 2) + packs.VECTOR_BYTES, source.dtype)
-            run_sweep(source, target, s, reals, aligned(scratch), (k, m))
+            run_sweep(source, target, s, reals, packs.aligned(scratch), (k, m))
         k = claim(counter) if m > 1 else m
 
 

@@ -14,7 +14,7 @@ from numba import int64, uint64
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from study.filtering import model
-from study.filtering.tiles import FIELDS, INNER, Sweep, aligned, load, run_stages, store
+from study.filtering.tiles import FIELDS, INNER, Sweep, load, run_stages, store
 from study.gpu import fft
 from study.gpu.cpu import packs
 from study.gpu.cpu.octets import SIDE, Square, on_octets, transposed
@@ -53,8 +53,8 @@ def _join(i: Any, span: Any, root: Any, roots: Square, work: Square) -> None:
 
 
 @on_octets
-def _weigh(i: Any, first: Any, roots: Square, spectrum: Square, work: Square) -> None:
-    root = roots.octet(first)
+def _weigh(i: Any, roots: Square, spectrum: Square, work: Square) -> None:
+    root = roots.octet(i.type(0))
     across = transposed(fft.twiddle(fft.forward(work.load(i, row=True)), root))
     values = fft.inverse(fft.multiply(fft.forward(across), spectrum.load(i, row=True)))
     work.store(i, fft.inverse(fft.twiddle(transposed(values), root.conjugate())), row=True)
@@ -72,7 +72,7 @@ def correlate(work: Any, r: Response) -> None:
                 _split(start + k, span, span // (SIDE - 1) + k, r.roots, work)
         span //= SIDE
     for i in range(octets // SIDE):
-        _weigh(i, int64(0), r.roots, r.spectrum, work)
+        _weigh(i, r.roots, r.spectrum, work)
     while SIDE * span < octets:
         span *= SIDE
         for start in range(0, octets, SIDE * span):
@@ -110,8 +110,8 @@ def run_round(counter: Any, row: Any, stages: Any, r: Response, source: Any, tar
     """Take pairs of a sweep's tiles. ``stages`` is cval and two stages, for a tile in doubt."""
     prefer_wide_vectors()
     s, points = Sweep(*to_fixed_tuple(row, FIELDS)), len(r.spectrum)
-    tiles = aligned(np.zeros(2 * s.room + packs.VECTOR_BYTES, stages.dtype))[: 2 * s.room]
-    work = aligned(np.empty(2 * points + packs.VECTOR_BYTES))[: 2 * points]
+    tiles = packs.aligned(np.zeros(2 * s.room + packs.VECTOR_BYTES, stages.dtype))[: 2 * s.room]
+    work = packs.aligned(np.empty(2 * points + packs.VECTOR_BYTES))[: 2 * points]
     tiles, margin = tiles.reshape(2, s.room), packs.BYTES // stages.itemsize
     count, usual = s.length + (s.taps - 1) * s.passes, stages[1 : 1 + s.usual_taps]
     unit = 2 * claim(counter)

@@ -4,7 +4,8 @@ Kernels are ordinary ``cuda.jit`` functions, device arrays are CuPy's, and all w
 CuPy's current stream. Under Numba's simulator the same calls run on NumPy arrays.
 
 - The card, compiling and launching: ``device``, ``arrays``, ``jit``, ``compiler``, ``cache``,
-  ``launching``, ``prepared``, ``routes``, ``streams``, ``events``, ``probes`` and ``cufft``.
+  ``launching``, ``prepared``, ``replays``, ``routes``, ``streams``, ``events``, ``probes`` and
+  ``cufft``.
 - Arithmetic, written through ``lowering``: ``maths``, ``roots``, ``trig``, ``exponential``,
   ``integers``, ``products``, ``division``, ``tensor``, and ``fft`` with ``fft_lowering``.
 - Memory and warps in a kernel: ``memory``, ``posts``, ``textures``, ``warp`` and ``voting``.

@@ -188,14 +188,11 @@ def resident_blocks(kernel: Kernel, block: Shape, *args: Any, shared: int = 0) -
     return load(kernel, args, shared)[0].resident_blocks(block, shared)
 
 
-def capture(work: Callable[[], object]) -> Callable[[], object]:
-    """Record the launches that ``work`` makes, without running them, and return their replay.
+def graph_of(work: Callable[[], object]) -> Any:
+    """The launches that ``work`` makes, recorded and not run. It holds none of their arrays.
 
-    ``work`` must not allocate, synchronise or read results. The replay keeps it alive, and with
-    it the arrays that it refers to.
+    ``work`` must not allocate, synchronise or read results.
     """
-    if SIMULATED:
-        return work
     cuda = xp().cuda
     with cuda.Stream(non_blocking=True) as stream:
         stream.begin_capture(cuda.runtime.streamCaptureModeRelaxed)
@@ -203,6 +200,14 @@ def capture(work: Callable[[], object]) -> Callable[[], object]:
             work()
         finally:
             graph = stream.end_capture()
+    return graph
+
+
+def capture(work: Callable[[], object]) -> Callable[[], object]:
+    """The replay of ``graph_of(work)``. It keeps ``work`` alive, and so the arrays that it uses."""
+    if SIMULATED:
+        return work
+    graph = graph_of(work)
 
     def replay(_alive: object = work) -> None:
         graph.launch()

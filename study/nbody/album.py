@@ -7,7 +7,7 @@ import numpy as np
 from study import gpu
 from study.gpu.arrays import Array
 from study.gpu.bus.transfer import finish
-from study.gpu.bus.windows import THROUGH_BYTES, Window, download
+from study.gpu.bus.windows import THROUGH_BYTES, Window, moved
 
 BATCH_BYTES = 1 << 26
 
@@ -21,7 +21,7 @@ class Album:
     """
 
     def __init__(self, count: int, home: Array, xp: ModuleType):
-        self.home, self.room, self.filled, self.sent = home, count, 0, 0
+        self.on_gpu, self.room, self.filled, self.sent = gpu.is_device_array(home), count, 0, 0
         side, size, self.window = gpu.namespace(home), 2 * home.nbytes, None
         if xp is not side:
             self.room = min(count, max(1, BATCH_BYTES // (size + 1)))
@@ -42,7 +42,7 @@ class Album:
         return self.batch, self.filled - count
 
     def _send(self) -> None:
-        batch = self._at_home(self.batch[:, : self.filled])
+        batch = moved(self.batch[:, : self.filled], self.on_gpu)
         self.frames[:, self.sent : self.sent + self.filled] = batch
         self.sent, self.filled = self.sent + self.filled, 0
 
@@ -54,9 +54,4 @@ class Album:
             return frames
         if self.frames is not self.batch:
             self._send()
-        return self._at_home(self.frames)
-
-    def _at_home(self, frames: Array) -> Array:
-        if gpu.is_device_array(frames) == gpu.is_device_array(self.home):
-            return frames
-        return download(frames) if gpu.is_device_array(frames) else gpu.to_device(frames)
+        return moved(self.frames, self.on_gpu)

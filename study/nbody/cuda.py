@@ -10,11 +10,12 @@ import numpy as np
 
 from study import gpu
 from study.gpu.arrays import Array
-from study.gpu.bus import parcel
 from study.gpu.bus.mapped import mapped
+from study.gpu.bus.parcel import Courier
 from study.gpu.bus.transfer import current_queue, finish
 from study.gpu.bus.windows import Window, download, room
 from study.gpu.device import LIMITS
+from study.gpu.replays import Replays
 from study.gpu.routes import Route, in_two_steps
 from study.nbody import launches, model
 from study.nbody.kernels.bodies import Form
@@ -25,6 +26,7 @@ from study.nbody.problem import Problem, explain_fault
 VARIANTS = launches.VARIANTS
 LARGE = 50_000  # bodies from which asking the card a question is a small part of the job
 KEPT_BYTES = 16 << 20
+BURST = 8  # steps, an even number
 NO_SHIFT = (0.0, 0.0, 0.0)
 namespace = gpu.xp
 
@@ -38,20 +40,16 @@ class Desk(threading.local):
     def __init__(self, index: int):
         self.fault, self.parts = mapped((1,), np.int32), mapped((PARTS.size,), PARTS.dtype)
         self.memory = gpu.xp().empty(0, np.uint8)
-        self.carried: list[Any] = []
+        self.courier, self.replays = Courier(), Replays()
         self.window: Window | None = None
 
     def send(self, arrays: Sequence[Array]) -> list[Array]:
         """The arrays on the card, until the next are sent. The first holds the positions."""
-        if not all(map(parcel.is_small, arrays)):
-            if len(arrays[0]) >= LARGE:
-                launches.require_room(len(arrays[0]), arrays[0].itemsize)
-            if all(map(gpu.is_device_array, arrays)):
-                return list(map(gpu.to_device, arrays))
-            return parcel.send(arrays, [each.dtype for each in arrays])
-        if (kinds := [(each.shape, each.dtype) for each in arrays]) != self.carried:
-            self.parcel, self.carried = parcel.Parcel(arrays, [kind for _, kind in kinds]), kinds
-        return self.parcel.send(arrays)
+        if len(arrays[0]) >= LARGE:
+            launches.require_room(len(arrays[0]), arrays[0].itemsize)
+        if all(map(gpu.is_device_array, arrays)):
+            return list(map(gpu.to_device, arrays))
+        return self.courier.send(arrays, [each.dtype for each in arrays])
 
     def expose(self, arrays: Sequence[Array]) -> list[Array]:
         """As ``send``, for kernels that read each value only once or twice, so need no copy."""
@@ -205,6 +203,8 @@ class Leapfrog:
         x, n, stored = sent[0], len(v), sent[0].dtype.type
         self.plan, self.weights, origin = _surveyed(p, x, sent[-1], variant, running=True)
         self.desk, self.state, self.begun = desk, gpu.xp().ndarray((3, n, 3), stored), 0
+        if not self.plan.form.weighted:  # any array will do, and a replay needs the same address
+            self.weights = self.state
         self.motion = stored(dt / 2), tuple(map(stored, origin))
         launches.starting(self.plan, v.dtype, self.motion[1])(x, v, self.state, desk.fault.device)
         rate = self.plan.device.fma_rate(p.real().itemsize)
@@ -221,20 +221,38 @@ class Leapfrog:
             resident(*arrays, begun, steps, due, every, row)
             return
         turn, a = launches.turning(*kind), state[2]
-        if close := launches.stepping(*kind):
-            size, ((meet, _),) = self.plan.pairs
-            places, rest = (state, a), (self.weights, self.desk.room(size))
-            if begun:
+        if launches.stepping(*kind):
+            if begun:  # see `leapfrog.stepping` for where the positions go
                 turn(state, frames, -1, 0, 1, 0 if steps % 2 else 2 * a.size)
-            for step in range(begun, steps + 1):
-                meet(places[(steps - step) % 2], *rest)
-                kept = model.row_at(step, due, every, row)
-                close(state, frames, *rest, self.desk.fault.device, kept, step, steps - step)
+            self._in_one_band(range(begun, steps + 1), (due, every, row), frames, (state, a))
             return
         for step in range(steps + 1):
             if step or not begun:
                 self.desk.pull(self.plan, state, self.weights, a)  # it begins with the positions
             turn(state, frames, model.row_at(step, due, every, row), step, steps - step, 0)
+
+    def _in_one_band(self, steps: range, album: Any, frames: Array, places: Any) -> None:
+        """Two launches a step. Steps that keep no frame are replayed in bursts."""
+        (size, ((meet, _),)), (due, every, _), desk = self.plan.pairs, album, self.desk
+        close: Any = launches.stepping(self.plan, frames.shape[1], *self.motion)
+        arrays, step, last = (self.weights, desk.room(size)), steps.start, steps[-1]
+
+        def take(row: int, closes: int, left: int) -> None:
+            meet(places[left % 2], *arrays)
+            close(self.state, frames, *arrays, desk.fault.device, row, closes, left)
+
+        def burst() -> None:
+            for left in range(BURST + 1, 1, -1):
+                take(-1, 1, left)
+
+        while step <= last:
+            kept = due if step <= due else step + (due - step) % every  # the next with a frame
+            if step and (last - step) % 2 and step + BURST <= min(kept, last):
+                desk.replays.run(burst, close, self.state, *arrays)
+                step += BURST
+            else:
+                take(model.row_at(step, *album), step, last - step)
+                step += 1
 
     def faulty(self) -> bool:
         if not self.begun:  # a run of no steps still refuses bodies that coincide

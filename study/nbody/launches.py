@@ -24,8 +24,9 @@ SURVEY_BLOCKS = 64
 SPLIT_BODIES = 12  # for each multiprocessor. With no more, waiting outlasts the arithmetic
 SLICE = 128  # sources, the fewest that repay a warp of the direct kernel
 THREADS = 256  # in a block, where a thread takes one value
-PAIRS_SECONDS = 7e-6  # a shorter job does not repay the further launch of "pairs"
-CHUNK_TURNS = 0.6  # what starting and ending a chunk costs, in turns of its loop
+PAIRS_SECONDS = 4e-6  # a shorter job does not repay the further launch of "pairs"
+FEW_HELD, FEW_BODIES = 8, 64  # targets for a lane, up to so many bodies for each multiprocessor
+CHUNK_PAIRS = 350  # a warp could take as many while it starts and ends a chunk
 LIMITS = {np.float32: 2.0**22, np.float64: 2.0**150}  # coordinates for which m/r³ cannot underflow
 FAULT, PARTS = Slot(1, np.dtype(np.int32)), Slot(8 * MOST_BLOCKS, np.dtype(np.float64))
 
@@ -63,7 +64,7 @@ def plan(n: int, tile: int, device: Device) -> Plan:
         rows = min(step, blocks_for(n - first, tile))
         options = [_band(n, first, rows, tile, width, resident) for width in (32, 16, 8, 4)]
         launches.append(
-            min(options, key=lambda each: each[0].share * (each[0].width + CHUNK_TURNS))
+            min(options, key=lambda each: each[0].share * (each[0].width * tile + CHUNK_PAIRS))
         )
     return Plan(tuple(launches), max(b.reactions + 3 * b.pitch * b.rows for b, _ in launches))
 
@@ -124,7 +125,10 @@ class Launches:
         self.results = Slot(3 * n, stored if setting.running else real), FAULT
         self.paired = self.variant == "pairs"
         if self.paired:
-            self.plan = plan(n, pairs.held_by(self.form) * WARP, self.device)
+            self.held = pairs.held_by(self.form)
+            if n <= FEW_BODIES * self.device.multiprocessors:  # fewer sums to write and gather
+                self.held = min(self.held, FEW_HELD)
+            self.plan = plan(n, self.held * WARP, self.device)
             self.sums = Slot(self.plan.size, real)
 
     @cached_property
@@ -140,7 +144,7 @@ class Launches:
 
         They are ``meet(x, weights, sums)`` and ``gather(x, weights, sums, out, fault)``.
         """
-        form, held, found = self.form, pairs.held_by(self.form), []
+        form, held, found = self.form, self.held, []
         slots = self.vectors, self.weights, self.sums
         for band, warps in self.plan.launches:
             meet = Prepared(pairs.pairs(form, held), warps, WARP, *slots, self.frame, band)
@@ -205,7 +209,7 @@ def stepping(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepar
     form, (size, stored), ((band, _),) = launches.form, launches.vectors, launches.plan.launches
     slots = Slot(3 * size, stored), Slot(2 * rows * size, stored), launches.weights, launches.sums
     args = (*slots, FAULT, *[Count] * 3, launches.frame, band, launches.gain, half_dt, origin)
-    kernel = leapfrog.stepping(form, pairs.held_by(form))
+    kernel = leapfrog.stepping(form, launches.held)
     return Prepared(kernel, band.pitch // WARP, (WARP, bands.WARPS), *args)
 
 

@@ -16,6 +16,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from study.gpu import blocks_for, to_host
 from study.gpu.cpu.crew import share
+from study.gpu.cpu.packs import LINE, aligned
 from study.gpu.cpu.threads import add, claim, pause, read
 from study.gpu.maths import FLUSH_DENORMALS, prefer_wide_vectors, swap_float_mode
 from study.stencil.model import Coefficients, Tissue, span, start, update
@@ -23,7 +24,6 @@ from study.stencil.state import State
 
 VARIANTS = ("threaded", "serial")
 TILE_BYTES = 600_000  # a tile's three scratch fields, which should fit one core's L2 cache
-LINE = 64  # bytes in a cache line
 MAX_DEPTH = 16
 LEAST_TILE, LEAST_SHARE = 8192, 400_000  # cells, and cell updates: fewer do not repay a thread
 COPY_STEPS = 4  # what copying a tile in and out costs
@@ -96,8 +96,7 @@ def advance_tiles(
 ) -> None:
     """Take tiles from the counter, turn after turn. ``relay`` is as ``State.relay`` gives it."""
     (tiles, depth, size), dtype = cut[8:], relay[0].dtype
-    memory = np.empty(3 * size + LINE, dtype)
-    memory = memory[int(LINE - memory.ctypes.data % LINE) // memory.itemsize :]
+    memory = aligned(np.empty(3 * size + LINE, dtype))
     scratch = memory[:size], memory[size : 2 * size], memory[2 * size :]
     c, turns = Coefficients(*to_fixed_tuple(numbers, NUMBERS)), (steps + depth - 1) // depth
     mode = swap_float_mode(FLUSH_DENORMALS)  # a wave's leading edge is full of them

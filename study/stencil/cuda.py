@@ -27,6 +27,7 @@ VARIANTS = ("resident", "streaming", "tiled", "single")
 LAUNCH_SECONDS = 1e-5
 # The size of a slot whose length no kernel asks for. Only the simulator checks an index against it.
 UNSIZED = -1 if gpu.SIMULATED else 1
+_courier = parcel.Courier()
 
 
 class Plan:
@@ -119,8 +120,9 @@ class Stepper(State):
         for each in given:
             if type(each) is not plan.array or each.dtype != dtype or not each.flags.c_contiguous:
                 with np.errstate(over="ignore"):  # a value too large for float32 is reported later
-                    e, r = parcel.send(given, (dtype, dtype))
-                self.fields, self.borrowed = (e, r), e is given[0] or r is given[1]
+                    e, r = _courier.send(given, (dtype, dtype))
+                lent = any(map(parcel.is_small, given))  # by the courier
+                self.fields, self.borrowed = (e, r), lent or e is given[0] or r is given[1]
                 break
 
     def advance(self, steps: int, last: bool = False, script: Any = None) -> None:

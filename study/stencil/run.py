@@ -7,15 +7,18 @@ import numpy as np
 
 from study import checks, gpu
 from study.gpu.arrays import NEGLIGIBLE_BYTES, Array
+from study.gpu.bus.windows import fetching, moved
 from study.progress import pieces
 from study.stencil import cpu, cuda
 from study.stencil.events import Events
 from study.stencil.model import Clock, Tissue
 from study.stencil.results import DivergenceError, Result
-from study.stencil.state import moved
+from study.stencil.timetable import Timetable, request_for
 
 NONE = ()  # no stimuli, or no snapshots
 NO_TIMES = np.empty(0)
+# Snapshots no larger than this, each and in all, wait on the GPU and leave it together.
+SMALL_FRAME, SMALL_FILM = 16 << 20, 256 << 20
 
 
 class Run:
@@ -31,16 +34,13 @@ class Run:
         if variant is not None:
             checks.choice(f"variant on backend {backend!r}", variant, engine.VARIANTS)
         self.tissue, self.clock, self.first, self.last = tissue, clock, steps.start, steps.stop
-        self.side, self.backend, self.large = (
-            side,
-            backend,
-            4 * tissue.field_bytes > NEGLIGIBLE_BYTES,
-        )
+        self.side, self.backend = side, backend
+        self.timetable: Timetable | None = None
+        self.large = 4 * tissue.field_bytes > NEGLIGIBLE_BYTES
         self._require_memory(0, side)
         self.start = engine.steppers(tissue, variant)
-        self.no_frames = (gpu.xp() if side == "cuda" else np).empty(
-            (0, *tissue.shape), tissue.dtype
-        )
+        home = gpu.xp() if side == "cuda" else np
+        self.no_frames = home.empty((0, *tissue.shape), tissue.dtype)
 
     def _require_memory(self, frames: int, kept: str) -> None:
         fields = {self.side: 2} | {self.backend: 4}
@@ -48,22 +48,34 @@ class Run:
             count += frames * (where in (self.side, kept))
             gpu.require_memory(count * self.tissue.field_bytes, where)
 
+    def _timetable(self, stimuli: Any, snapshots: Any) -> tuple[Timetable, list[Array]]:
+        """And the masks. The last call's serves again, as when one protocol meets many tissues."""
+        request, masks = request_for(stimuli, snapshots, self.tissue.shape)
+        if not (self.timetable and self.timetable.request == request):
+            self.timetable = Timetable(request, self.tissue, self.clock, self.first, self.last)
+        return self.timetable, masks
+
     def __call__(self, given: Any, stimuli: Any, snapshots: Any, progress: bool) -> Result:
         tissue, clock, first, last = self.tissue, self.clock, self.first, self.last
-        events, frames, times = None, self.no_frames, NO_TIMES
+        timetable, events, frames, times = None, None, self.no_frames, NO_TIMES
         if stimuli is not NONE or snapshots is not NONE:
-            events = Events(stimuli, snapshots, tissue, clock, first, last)
-            kept = "cuda" if self.backend == "cuda" and events.small else self.side
-            self._require_memory(len(events.moments), kept)
+            timetable, masks = self._timetable(stimuli, snapshots)
+            film = len(timetable.moments) * (size := tissue.field_bytes)
+            small = size <= SMALL_FRAME and film <= SMALL_FILM
+            kept = "cuda" if self.backend == "cuda" and small else self.side
+            if film + 4 * size > NEGLIGIBLE_BYTES:
+                self._require_memory(len(timetable.moments), kept)
         elif self.large:
             self._require_memory(0, self.side)
-        if last == first or (events and events.hides_start):  # no step will show up a NaN
+        if last == first or (timetable and timetable.hides_start):  # no step will show up a NaN
             _require_finite(given, tissue.dtype)
 
         stepper = self.start(given)
-        if events:
-            events.begin(stepper, kept)
-        advance, now = (events or stepper).advance, first
+        if timetable:
+            events = Events(timetable, masks, stepper, kept)
+            if film:
+                frames, times = events.frames, timetable.times.copy()
+        advance, now, collect = (events or stepper).advance, first, None
         if last - first <= stepper.quantum:
             counts: Any = (last - first,)
         else:
@@ -71,8 +83,10 @@ class Run:
         for count in counts:
             if count or events:
                 advance(count, True)
-            peak, squares = stepper.summary() if count else _summary(stepper.writable()[0])
             now += count
+            if count and now == last and (self.side, self.backend) == ("cpu", "cuda"):
+                collect = fetching((*stepper.fields, frames))  # while the card is still busy
+            peak, squares = stepper.summary() if count else _summary(stepper.writable()[0])
             if not math.isfinite(squares):  # a NaN never goes away, so one test finds either cause
                 _require_finite(given, tissue.dtype)
                 raise DivergenceError(
@@ -81,10 +95,10 @@ class Run:
                 )
 
         e, r = stepper.fields
-        if self.side != self.backend:
-            e, r = moved(e, self.side), moved(r, self.side)
-        if events and events.moments:
-            frames, times = moved(events.frames, self.side), clock.time_of(np.array(events.moments))
+        if collect:
+            e, r, frames = collect()
+        elif self.side != self.backend:
+            e, r, frames = (moved(each, self.side == "cuda") for each in (e, r, frames))
         norm, variant = math.sqrt(squares / tissue.cells), stepper.variant
         return Result(
             e, r, last, peak, norm, frames, times, tissue.model, tissue.dx, clock, variant

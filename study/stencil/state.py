@@ -2,18 +2,10 @@
 
 from typing import Any
 
-from study.gpu.arrays import Array, is_device_array, to_device
-from study.gpu.bus.windows import download
+from study.gpu.arrays import Array
 from study.stencil.model import Tissue
 
 Fields = tuple[Array, Array]
-
-
-def moved(values: Array, side: str) -> Array:
-    """The values on the GPU ("cuda") or the host ("cpu"). They are copied only to cross over."""
-    if side == "cuda":
-        return to_device(values)
-    return download(values) if is_device_array(values) else values
 
 
 class State:

@@ -67,8 +67,7 @@ def _blend(counter: Any, weights: Any, planes: Any, out: Any) -> None:
     prefer_wide_vectors()
     (nz, size), points, pack = weights.shape, planes.shape[1], packs.BYTES // out.itemsize
     run = pack * max(1, RUN_BYTES // (size * packs.BYTES))
-    room = np.zeros(size * run + 2 * pack, out.dtype)  # for aligning, and for a ragged end
-    held = room[(-np.int64(room.ctypes.data)) % packs.VECTOR_BYTES // out.itemsize :]
+    held = packs.aligned(np.zeros(size * run + 2 * pack, out.dtype))  # with room for a ragged end
     runs, tops = (points + run - 1) // run, (nz + BLENDED_LEVELS - 1) // BLENDED_LEVELS
     job = claim(counter)
     while job < runs * tops:

@@ -57,12 +57,16 @@ def test_a_smaller_card(errors, count, size, shape, spread):
         (300, 17, (3001, 2999), None, "c8"),  # mostly empty cells
         (300, 70, (7001, 5003), None, "c8"),  # of which a stamp covers many
         (900, 9, (7001, 5003), 50, "c16"),  # helpers take the crowded ones
-        (32_000, 12, (3001, 2999), 300, "c8"),  # too many for them
-        (32_000, 3, (301, 299), 1, "c8"),  # their longest sums
+        (8000, 16, (3001, 2999), 300, "c8"),  # too many for them
+        (8000, 3, (301, 299), 1, "c8"),  # their longest sums
+        (32_000, 3, (301, 299), 1, "c8"),  # narrow stamps on the same pixels
+        (50_021, 8, (701, 5003), 90, "c16"),
+        (400_009, 7, (1201, 5003), None, "c8"),  # sorted into upright strips
         (40_000, 3, (9001, 7001), 50, "c8"),  # no helpers
         (70_001, 3, (5, 300_001), None, "c8"),
         (30_011, 9, (2001, 2999), None, "c16"),
-        (30_011, 5, (300, 400), None, "c8"),  # long lists
+        (30_011, 5, (300, 400), None, "c8"),
+        (8000, 5, (130, 150), None, "c8"),  # long lists
     ],
 )
 def test_every_way_to_find_the_samples(inputs, variant, count, size, shape, spread, dtype):

@@ -45,9 +45,9 @@ def test_bands_that_share_their_marks(errors, monkeypatch):
     assert errors(5, 2, (35, 3), backend="cuda", variant="unsorted").max() < 1e-6
 
 
-@pytest.mark.parametrize("size", [3, 8, 14])
+@pytest.mark.parametrize("size", [3, 8, 9])
 def test_crowded_tiles_are_cut(inputs, monkeypatch, size):
-    for name, value in {"NARROW_PART": 1, "PART_VISITS": 1, "PARTS_A_MULTIPROCESSOR": 3}.items():
+    for name, value in {"PART_VISITS": 1, "PARTS_A_MULTIPROCESSOR": 3}.items():
         monkeypatch.setattr(tiling, name, value)
     values, image, where = inputs(39, size, (23, 27), stamps=2, spread=14)
     with gpu.limited(multiprocessors=1):

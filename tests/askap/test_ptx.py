@@ -37,7 +37,7 @@ def ptx_of(launch, dtype="complex64"):
 @PRECISIONS
 def test_gridding(dtype):
     ptx_of(gridding.ByPatches(sizes(10, 7, dtype)).launch, dtype)
-    for size in (7, 13, 14):
+    for size in (7, 9):
         plan = gridding.plan(sizes(10**5, size, dtype), None)
         ptx_of(plan.grid, dtype)
     ptx_of(plan.merge, dtype)

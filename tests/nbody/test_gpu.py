@@ -92,8 +92,9 @@ def test_turning_as_the_pairs_are_gathered_gives_the_bits_of_turning_apart(
     monkeypatch, dtype, real
 ):
     x, v, masses = (each.astype(dtype) for each in systems.plummer(5003))
-    options = {"dt": 0.01, "steps": 11, "softening": 0.05, "dtype": real, "variant": "pairs"}
-    runs = [options, options | {"snapshot_every": 3, "energy_every": 4}]
+    options = {"dt": 0.01, "steps": 201, "softening": 0.05, "dtype": real, "variant": "pairs"}
+    runs = [options, options | {"snapshot_every": 21, "energy_every": 50}]
+    runs += [options | {"dt": 0.02}, options]  # which must not, and may, replay the first's graph
     together = [nbody.simulate(x, v, masses, **each) for each in runs]
     monkeypatch.setattr(launches, "stepping", lambda *_: None)
     for found, each in zip(together, runs, strict=True):

@@ -93,6 +93,17 @@ def test_leapfrog_with_snapshots_and_energy(variant, cooperative, audit):
     assert result.energies[-1] == pytest.approx(reference.energy(*expected, **gravity), rel=1e-12)
 
 
+@pytest.mark.parametrize("every", [None, 4])
+def test_bursts_of_steps_stop_short_of_a_snapshot(monkeypatch, every):
+    monkeypatch.setattr(cuda, "BURST", 2)
+    x, v = np.random.default_rng(3).normal(size=(2, 3, 3))
+    options = {"dt": 0.01, "steps": 7 if every else 4, "softening": 0.1, "snapshot_every": every}
+    found = nbody.simulate(x, v, backend="cuda", variant="pairs", **options)
+    expected = nbody.simulate(x, v, backend="cpu", **options)
+    for name in ("positions", "velocities", "snapshots", "snapshot_velocities"):
+        assert np.allclose(getattr(found, name), getattr(expected, name), rtol=0, atol=1e-13)
+
+
 @pytest.mark.parametrize(
     ("x", "masses", "message"),
     [

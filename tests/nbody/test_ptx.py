@@ -6,7 +6,7 @@ from support import compiled, notebook
 
 from study.nbody.kernels import bands, direct, energy, leapfrog, pairs, survey
 from study.nbody.kernels.bodies import Form
-from study.nbody.launches import HELD
+from study.nbody.launches import FEW_HELD, HELD
 
 pytestmark = pytest.mark.ptx
 FORMS = [
@@ -23,9 +23,13 @@ def given(form):
     return x, np.zeros(1, form.real), (form.real(0), x[0])
 
 
-@pytest.mark.parametrize("form", [*FORMS, Form(np.float32, True, False)])
-def test_pairs_takes_one_root_a_pair_and_stays_in_registers(form):
-    pure, held = form.real is np.float32 and not form.two_part, pairs.held_by(form)
+@pytest.mark.parametrize(
+    ("form", "held"),
+    [(form, pairs.held_by(form)) for form in [*FORMS, Form(np.float32, True, False)]]
+    + [(FORMS[0], FEW_HELD)],
+)
+def test_pairs_takes_one_root_a_pair_and_stays_in_registers(form, held):
+    pure = form.real is np.float32 and not form.two_part
     x, sums, frame = given(form)
     ptx = compiled(pairs.pairs(form, held), x, x, sums, frame, BAND, float32=pure)
     assert ".local" not in ptx

@@ -132,3 +132,15 @@ def test_device_memory_is_about_four_fields():
     with cupy.cuda.using_allocator(pool.malloc):
         stencil.simulate(3000, 0.01, snapshots=[0.005], stimuli=[(0, np.s_[:9])])
     assert pool.total_bytes() <= 4.2 * 8 * 3000**2
+
+
+@pytest.mark.parametrize("t_final", [0, 1])
+@pytest.mark.parametrize("variant", cuda.VARIANTS)
+def test_a_later_call_leaves_an_earlier_result_alone(variant, t_final):
+    one, other = np.random.default_rng(1).random((2, 2, 120, 120))
+    options = {"t_final": t_final, "snapshots": [0], "variant": variant}
+    first = stencil.simulate(initial=(gpu.to_device(one[0]), one[1]), **options)
+    before = [each.get() for each in (first.excitation, first.recovery, first.snapshots)]
+    stencil.simulate(initial=(gpu.to_device(other[0]), other[1]), **options)
+    after = [each.get() for each in (first.excitation, first.recovery, first.snapshots)]
+    assert all(map(np.array_equal, before, after))

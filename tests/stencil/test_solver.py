@@ -153,3 +153,30 @@ def test_a_repeated_call_is_still_checked():
         stencil.simulate(8, 1, initial=())
     with pytest.raises(ValueError, match="initial holds NaN"):
         stencil.simulate(t_final=1, initial=(SQUARE, SQUARE + np.nan))
+
+
+def test_a_repeated_call_follows_its_own_events(gap):
+    mask, times = np.eye(8, dtype=bool), [1, 2]
+    stimuli = [[1, mask, 0.5], [2, np.s_[:3]]]
+
+    def both():
+        again = stencil.simulate(8, 3, stimuli=stimuli, snapshots=times)
+        afresh = stencil.simulate(8, 3, stimuli=stimuli, snapshots=times, model={})  # never kept
+        assert gap(again, afresh) == 0
+        assert np.array_equal(again.snapshot_times, afresh.snapshot_times)
+        again.snapshot_times[...] = 0
+
+    both()
+    for changed, place, value in [
+        (mask, 0, True),
+        (times, 0, 1.5),
+        (stimuli[0], 0, 0.5),
+        (stimuli[0], 2, 0.9),
+        (stimuli[1], 1, np.s_[4:]),
+        (stimuli[1], 1, ~mask),
+    ]:
+        changed[place] = value
+        both()
+    stencil.simulate(8, 3, snapshots=[1])
+    with pytest.raises(TypeError, match="snapshots must be a real number"):
+        stencil.simulate(8, 3, snapshots=[True])

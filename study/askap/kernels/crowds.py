@@ -46,7 +46,7 @@ def _count(page: Page, turn: Any, tile: Any) -> Any:
 def census(
     marks: Any, starts: Any, book: Any, search: Search, page: Page, crowd: int, least: Divisor
 ) -> None:
-    """A block takes a tile in a pass. From ``crowd`` hits, it makes parts of at ``least`` so many."""
+    """A block takes a tile in a pass. From ``crowd`` hits, it cuts parts of ``least`` or more."""
     tile, turn = cuda.blockIdx.x, cuda.blockIdx.y
     among = sifting.candidates(corner_of(tile, search.across, HEIGHT, WIDTH), search, starts, turn)
     hits = sifting.count_hits(marks, search.bands, among)

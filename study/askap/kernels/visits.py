@@ -24,7 +24,7 @@ SIDE = 16  # of a warp's square
 HELD = (SIDE // DOWN, SIDE // ACROSS, 2)  # by each lane
 PITCH = WIDTH + ACROSS  # of the tile, so that the lanes meet different banks
 CHOICES = WARPS * MOST_HITS  # a byte each
-IN_FLIGHT = {1: 4, 2: 4, 4: 2, 6: 2}  # narrow stamps, by how many points each lane takes
+IN_FLIGHT = 4  # narrow stamps
 
 
 @gpu.inlined
@@ -94,8 +94,7 @@ def visit_wide(tile: Any, shelf: Any, count: Any, table: Any, size: Any) -> None
 @cache
 def visiting_narrow(points: int) -> Kernel:
     """A ``visit`` whose lanes each take so many points of the stamp, since it covers few pixels."""
-    several = IN_FLIGHT[points]
-    loaded, laid, pairs = (several, points, 2), (points, 4), (points, 2)
+    loaded, laid, pairs = (IN_FLIGHT, points, 2), (points, 4), (points, 2)
 
     @gpu.inlined
     def lay_out(own: Any, size: Any) -> None:
@@ -124,16 +123,16 @@ def visiting_narrow(points: int) -> Kernel:
     @gpu.inlined
     def visit(tile: Any, shelf: Any, count: Any, table: Any, size: Any) -> None:
         own, weights = cuda.local.array(laid, int32), cuda.local.array(loaded, table.dtype)
-        hits, (chosen, found) = cuda.local.array(several, uint32), _choose(shelf[0], count, size)
+        hits, (chosen, found) = cuda.local.array(IN_FLIGHT, uint32), _choose(shelf[0], count, size)
         lay_out(own, size)
-        for first in range(int32(0), found, int32(several)):
-            for k in range(several):
+        for first in range(int32(0), found, int32(IN_FLIGHT)):
+            for k in range(IN_FLIGHT):
                 hits[k] = chosen[uint32(min(int32(first + k), int32(found - 1)))]
                 start = int64(uint32(shelf[0][RECORD * hits[k] + 3])) * uint32(size * size)
                 for j in range(points):
                     at = 2 * (start + uint32(own[j, 3]))
                     weights[k, j, 0], weights[k, j, 1] = load2(table, at)
-            for k in range(several):
+            for k in range(IN_FLIGHT):
                 if k == 0 or int32(first + k) < found:
                     add(tile, shelf, hits[k], weights[k], own)
 

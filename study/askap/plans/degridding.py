@@ -17,7 +17,6 @@ from study.gpu.warp import WARP
 
 FEW_POINTS = 6 * 10**7  # sorting fewer costs more than it saves
 NARROWEST_HELD, FEWEST_SHARERS = 11, 4  # for a stamp to be worth holding in registers
-BAND = 3
 THREADS, THREADS_TO_FILL = 256, 2048
 FEWEST_POINTS, SOME_POINTS, MOST_POINTS = 4, 8, 64  # for each thread of a team
 
@@ -63,7 +62,7 @@ class ByStamps:
         device, area, (height, width) = gpu.current_device(), sizes.size**2, sizes.shape
         upright = width * sizes.size * sizes.dtype.itemsize > device.l2 // 3 and width > height
         axis, length, breadth = ("cols", width, height) if upright else ("rows", height, width)
-        band = max(sizes.size, device.l2 // BAND // (breadth * sizes.dtype.itemsize))  # stays cached
+        band = max(sizes.size, device.l2 // 3 // (breadth * sizes.dtype.itemsize))  # stays cached
         self.sort = Sort(sizes, digits(sizes, stamps=(1, 1), **{axis: (band, sizes.stamps)}))
         self.bytes = self.sort.bytes
         points = points_a_lane(area, sizes.dtype.itemsize)

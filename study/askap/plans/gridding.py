@@ -25,7 +25,7 @@ FEW_CELLS = 200  # for each multiprocessor. With no more, they may as well be sm
 SPARE_ROOM = 1024  # over the side: for a list, if that takes little memory
 MOST_POINTS = 5 * 10**6  # with more, tiles are quicker, unless they need a sort or are mostly empty
 MOST_TRIES = 1 << 21
-HELPED_SAMPLES, HELPED_PATCHES = 1 << 15, 8  # the most: in all, and for each multiprocessor
+HELPED_SAMPLES, HELPED_PATCHES = 1 << 13, 8  # the most: in all, and for each multiprocessor
 RESIDENT = {8: 2, 16: 1}  # blocks of 16 warps on a multiprocessor, by the bytes in a pixel
 LISTERS = 4  # blocks for each multiprocessor
 WARPS, HELPED_WARPS = 4, patches.MOST_WARPS  # in a block that grids
@@ -104,7 +104,9 @@ class ByCells:
         self.tiles = ByTiles(sizes, None, cleared=sparse)
         self.bytes = self.counts + self.lists + self.tiles.bytes
 
-    def __call__(self, inputs: Sequence[Array], image: Array, mailbox: Mailbox) -> Callable[..., None]:
+    def __call__(
+        self, inputs: Sequence[Array], image: Array, mailbox: Mailbox
+    ) -> Callable[..., None]:
         counts = mailbox.scratch("cells", self.counts, zeros=True)
         common = image, counts, mailbox.scratch("lists", self.lists), mailbox.note
         self.list(*inputs[1:4], *common, mailbox.slot)

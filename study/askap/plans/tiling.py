@@ -28,13 +28,14 @@ from study.gpu.prepared import Count, Prepared, Slot
 from study.gpu.warp import WARP
 
 RESIDENT = {8: 4, 16: 2}  # blocks of tiles on a multiprocessor, by the bytes in a pixel
-LEAST_POINTS = 10**8  # in a pass
+LEAST_POINTS = 6 * 10**7  # in a pass
 L2_SHARE = 0.35  # for a slice of the table
 MOST_LOOKS = 1 << 20  # of a tile at a sample, for each multiprocessor. More are worth a sort
 MOST_BANDS, MOST_ECHOES = 512, 8  # with marks of their own along an axis, and that may share each
-PART_VISITS, NARROW_PART = 16, 48  # by a warp: fewer do not repay a block
-LOOKS, EVEN = 2, 2
-PARTS_A_MULTIPROCESSOR = 16
+PART_VISITS = 32  # by a warp: fewer do not repay a block
+NARROW = 8  # the widest stamp that is quicker to add in shared memory than in registers
+GROUPS = 2  # of samples, for each thread of the census
+PARTS_A_MULTIPROCESSOR = 24
 
 
 def count_passes(sizes: Sizes) -> int:
@@ -69,7 +70,7 @@ def _order(sizes: Sizes, variant: str | None) -> tuple[Sort, sifting.Strips, int
     if variant == "unsorted" or not (variant or costly or is_too_long(sizes)):
         return Sort(sizes, []), no_strips, 1
     upright = across > down
-    side = max(HEIGHT, blocks_for(sizes.last[upright] + 1, most))
+    side = max(WIDTH if upright else HEIGHT, blocks_for(sizes.last[upright] + 1, most))
     keys = digits(sizes, **{"cols" if upright else "rows": (side, 1)})
     strips = sifting.Strips(np.int32(sizes.last[upright] // side), upright, divisor(side))
     return Sort(sizes, keys), strips, 1
@@ -93,7 +94,7 @@ def _bands(sizes: Sizes, strips: sifting.Strips) -> tuple[sifting.Bands, int]:
 
 def _points(sizes: Sizes) -> int:
     """How many of a narrow stamp's points each lane takes, or 0 if it is not narrow."""
-    return min((n for n in visits.IN_FLIGHT if n * WARP >= sizes.size**2), default=0)
+    return blocks_for(sizes.size**2, WARP) * (sizes.size <= NARROW)
 
 
 def _crowds(sizes: Sizes, samples: int, reach: int) -> tuple[int, int, int]:
@@ -105,10 +106,10 @@ def _crowds(sizes: Sizes, samples: int, reach: int) -> tuple[int, int, int]:
     count = math.prod(sizes.boxes(HEIGHT, WIDTH))
     touched = (size + HEIGHT - 1) * (size + WIDTH - 1) / crowds.AREA  # by an average sample
     squares = ((size + visits.SIDE - 1) / visits.SIDE) ** 2 / touched / sifting.WARPS  # a hit
-    least = (NARROW_PART if _points(sizes) else PART_VISITS) / squares**0.5
+    least = PART_VISITS / squares**0.5
     part = max(least, samples * reach / (PARTS_A_MULTIPROCESSOR * multiprocessors), 1)
     crowd = 2 * part
-    if EVEN * count >= RESIDENT[sizes.dtype.itemsize] * multiprocessors:
+    if 2 * count >= RESIDENT[sizes.dtype.itemsize] * multiprocessors:
         crowd = max(crowd, 1.5 * samples * min(touched, count) / count)
     return int(crowd), min(int(part), 2**31), samples * reach // int(part) + 1
 
@@ -135,7 +136,7 @@ class ByTiles:
         shared = int(bands.total) * sifting.WARPS * WORD.itemsize
         self.mark = Prepared(sifting.mark, markers, THREADS, *args, shared=shared)
         looks = share if strips.last < 0 else share // (int(strips.last) + 1)
-        warps = min(sifting.WARPS, blocks_for(max(looks, 1), LOOKS * WARP * sifting.GROUP))
+        warps = min(sifting.WARPS, blocks_for(max(looks, 1), GROUPS * WARP * sifting.GROUP))
         args = marks, starts, book, search, page, crowd, divisor(part)
         self.census = Prepared(crowds.census, (count, self.passes), WARP * warps, *args)
         job = tiles.Job(self.sort.source, sizes.shape, count, search, page, cleared)

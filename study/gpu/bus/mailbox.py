@@ -1,7 +1,8 @@
 """How a kernel tells its caller a few numbers, with nothing to allocate, clear or copy."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakSet
 
 import numpy as np
 from llvmlite import ir
@@ -70,8 +71,17 @@ class Mailbox:
 class Mailboxes:
     """Lends each call its own. One that an error keeps from coming back is never used again."""
 
+    every: ClassVar[WeakSet["Mailboxes"]] = WeakSet()
+
     def __init__(self) -> None:
         self._idle: dict[int, list[Mailbox]] = defaultdict(list)
+        self.every.add(self)
+
+    @classmethod
+    def forget(cls) -> None:
+        """Drop all that are idle, and so the memory that they keep."""
+        for each in cls.every:
+            each._idle.clear()
 
     def take(self, card: int) -> Mailbox:
         try:

@@ -147,3 +147,37 @@ def download(values: Array, into: np.ndarray | None = None) -> np.ndarray:
     else:
         _relay(target, source, upward=False)
     return target
+
+
+def moved(values: Array, to_gpu: bool) -> Array:
+    """The values on the GPU, or else on the host. They are copied only to cross over."""
+    if is_device_array(values) == to_gpu:
+        return values
+    return to_device(values) if to_gpu else download(values)
+
+
+def fetching(arrays: Sequence[Array]) -> Callable[[], list[np.ndarray]]:
+    """Queue the small contiguous device arrays' downloads, so that one wait serves them all.
+
+    The function that is returned waits, and gives every array on the host.
+    """
+    starts, size = {}, 0
+    for i, array in enumerate(arrays):
+        if is_device_array(array) and 0 < array.nbytes < LEAST_BYTES:
+            starts[i], size = size, size + room(array.nbytes)
+    window = Window(size)
+    for i, start in starts.items():
+        arrays[i].data.copy_to_host_async(window.pinned.device.data.ptr + start, arrays[i].nbytes)
+
+    def collect() -> list[np.ndarray]:
+        finish()
+        found = [
+            np.ndarray(each.shape, each.dtype, window.pinned.host, starts[i]).copy()
+            if i in starts
+            else None
+            for i, each in enumerate(arrays)
+        ]
+        window.close()
+        return [moved(a, False) if b is None else b for a, b in zip(arrays, found, strict=True)]
+
+    return collect

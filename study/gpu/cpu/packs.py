@@ -5,6 +5,7 @@ All take a contiguous 1-D array and the index of the pack's first element, and c
 
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
@@ -17,6 +18,13 @@ _features = binding.get_host_cpu_features()
 VECTOR_BYTES = 64 if _features.get("avx512f") else 32 if _features.get("avx") else 16
 VECTORS = 8  # in a pack: enough independent sums to keep two multiply-add units busy
 BYTES = VECTORS * VECTOR_BYTES
+LINE = 64  # bytes in a cache line
+
+
+@numba.njit(inline="always")
+def aligned(room: Any) -> Any:
+    """The array from its first whole cache line on."""
+    return room[(-np.int64(room.ctypes.data) & (LINE - 1)) // room.itemsize :]
 
 
 class Pack(types.Type):
