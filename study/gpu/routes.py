@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +16,7 @@ from study.gpu.jit import SIMULATED
 
 Route = Callable[[Any], Array]
 MOST_ROUTES = 64
+_kind = attrgetter("__class__", "shape", "strides", "dtype")
 
 
 class Routes:
@@ -48,10 +50,8 @@ class Routes:
         self._known.clear()
 
     def _key(self, arrays: Sequence[Any], options: tuple[Any, ...]) -> Any:
-        key = [options, options[0] == "cpu" or self._card(), tuple(LIMITS.items()) if LIMITS else 0]
-        for each in arrays:
-            key += type(each), each.shape, each.strides, each.dtype
-        return tuple(key)
+        card, limits = options[0] == "cpu" or self._card(), tuple(LIMITS.items()) if LIMITS else 0
+        return options, card, limits, *map(_kind, arrays)
 
 
 def in_two_steps(shape: tuple[int, ...], dtype: Any) -> tuple[Callable[[], Any], Route]:
@@ -61,11 +61,5 @@ def in_two_steps(shape: tuple[int, ...], dtype: Any) -> tuple[Callable[[], Any],
     """
     if SIMULATED:
         return partial(np.empty, shape, dtype), lambda array: array
-    size, alloc, ndarray = (
-        math.prod(shape) * np.dtype(dtype).itemsize,
-        xp().cuda.alloc,
-        xp().ndarray,
-    )
-    return lambda: SimpleNamespace(data=alloc(size)), lambda memory: ndarray(
-        shape, dtype, memory.data
-    )
+    size, alloc, array = math.prod(shape) * np.dtype(dtype).itemsize, xp().cuda.alloc, xp().ndarray
+    return lambda: SimpleNamespace(data=alloc(size)), lambda room: array(shape, dtype, room.data)

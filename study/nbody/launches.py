@@ -130,6 +130,7 @@ class Launches:
                 self.held = min(self.held, FEW_HELD)
             self.plan = plan(n, self.held * WARP, self.device)
             self.sums = Slot(self.plan.size, real)
+        self.one_band = self.paired and len(self.plan.launches) == 1
 
     @cached_property
     def direct(self) -> Prepared:
@@ -204,7 +205,7 @@ def turning(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepare
 @lru_cache(64)
 def stepping(launches: Launches, rows: int, half_dt: Any, origin: Any) -> Prepared | None:
     """``(state, frames, weights, sums, fault, row, closes, left)``, if the pairs are one band."""
-    if not launches.paired or len(launches.plan.launches) > 1:
+    if not launches.one_band:
         return None
     form, (size, stored), ((band, _),) = launches.form, launches.vectors, launches.plan.launches
     slots = Slot(3 * size, stored), Slot(2 * rows * size, stored), launches.weights, launches.sums

@@ -23,6 +23,7 @@ from study.wave.nodes import pull
 
 Deliveries = list[tuple[Array, np.ndarray]]  # device arrays, and where each belongs on the host
 TILE = 128  # points whose layers a CPU thread copies together, lest they collide in its cache
+PIECE_BYTES = 16 << 20  # of the planes that a GPU transforms at once
 GRAIN = 1 << 16  # values that are worth waking a thread for
 
 
@@ -130,8 +131,15 @@ class Cuda:
         return spectra
 
     def backward(self, spectra: Array, plane: tuple[int, int]) -> Array:
+        """Many planes go a few at a time, since cuFFT may want as much again for scratch."""
         values = gpu.xp().ndarray((*spectra.shape[:-2], *plane), float)
-        cufft.backward(spectra, values)
+        if values.nbytes <= PIECE_BYTES:
+            cufft.backward(spectra, values)
+            return values
+        source, target = spectra.reshape(-1, *spectra.shape[-2:]), values.reshape(-1, *plane)
+        step = 2 * gpu.blocks_for(PIECE_BYTES, 2 * target[0].nbytes)  # even, so pairs stay aligned
+        for start in range(0, len(target), step):
+            cufft.backward(source[start : start + step], target[start : start + step])
         return values
 
     def spread(self, spectra: Any, basin: Basin, recipe: Recipe, table: Array, out: Array) -> None:

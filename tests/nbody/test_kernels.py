@@ -3,7 +3,7 @@ import pytest
 
 from study import gpu, nbody
 from study.gpu.routes import Routes
-from study.nbody import cuda, launches, reference, solver
+from study.nbody import cuda, launches, reference, running, solver
 from study.nbody.kernels import pairs
 
 # The simulator's arithmetic is NumPy's, which warns of the infinities that kernels expect.
@@ -30,7 +30,7 @@ def test_a_few_bodies(error_of, variant, stored, real, weighted):
 def test_groups_and_slices(monkeypatch, error_of, n, variant):
     """More targets in a block than a warp has lanes, and groups with several slices."""
     monkeypatch.setattr(launches, "SLICE", 4)
-    monkeypatch.setattr(cuda, "launches_for", launches.Launches)
+    monkeypatch.setattr(launches, "launches_for", launches.Launches)
     monkeypatch.setattr(solver, "_forces", Routes())
     assert error_of(*bodies(n, "f8", True), backend="cuda", variant=variant) < 1e-14
 
@@ -47,7 +47,7 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(pairs, "held_by", lambda form: 2)
     monkeypatch.setattr(pairs, "RESIDENT_WARPS", 3)
     monkeypatch.setattr(launches, "MOST_ROWS", 2)
-    monkeypatch.setattr(cuda, "launches_for", launches.Launches)
+    monkeypatch.setattr(launches, "launches_for", launches.Launches)
     monkeypatch.setattr(solver, "_forces", Routes())
 
 
@@ -95,7 +95,7 @@ def test_leapfrog_with_snapshots_and_energy(variant, cooperative, audit):
 
 @pytest.mark.parametrize("every", [None, 4])
 def test_bursts_of_steps_stop_short_of_a_snapshot(monkeypatch, every):
-    monkeypatch.setattr(cuda, "BURST", 2)
+    monkeypatch.setattr(running, "BURST", 2)
     x, v = np.random.default_rng(3).normal(size=(2, 3, 3))
     options = {"dt": 0.01, "steps": 7 if every else 4, "softening": 0.1, "snapshot_every": every}
     found = nbody.simulate(x, v, backend="cuda", variant="pairs", **options)

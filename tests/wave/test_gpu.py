@@ -171,3 +171,12 @@ def test_kinematics_of_a_patch(nx, ny):
 def test_kinematics_in_batches(monkeypatch):
     monkeypatch.setattr(engines.Cuda, "batch_bytes", 5 << 20)
     assert_flows_agree(sea(33, 31))
+
+
+@pytest.mark.parametrize("piece", [1, 30_000])
+def test_planes_are_transformed_a_few_at_a_time(monkeypatch, piece):
+    monkeypatch.setattr(engines, "PIECE_BYTES", piece)
+    planes = np.random.default_rng(0).normal(size=(3, 5, 31, 27))
+    engine = engines.Cuda(gpu.current_device(), (0, 0))
+    back = engine.backward(engine.forward(gpu.to_device(planes)), (31, 27))
+    assert np.allclose(back.get() / (31 * 27), planes, rtol=0, atol=1e-14)
