@@ -1,3 +1,3 @@
 """Five published GPU experiments, re-run with Numba CUDA, and the solvers that came of it."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"

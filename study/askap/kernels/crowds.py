@@ -10,7 +10,7 @@ queue, with four words for a part, and its tiles' hits.
 
 from typing import Any, NamedTuple
 
-from numba import cuda, float32, int32, int64, uint32
+from numba import cuda, float32, int32, uint32
 
 from study import gpu
 from study.askap.kernels import sifting
@@ -34,12 +34,12 @@ class Page(NamedTuple):
 
 @gpu.inlined
 def _entry(page: Page, turn: Any, part: Any) -> Any:
-    return MOST_PASSES + turn * page.length + 4 * int64(part)
+    return uint32(MOST_PASSES + turn * page.length + 4 * part)
 
 
 @gpu.inlined
 def _count(page: Page, turn: Any, tile: Any) -> Any:
-    return MOST_PASSES + turn * page.length + page.queue + tile
+    return uint32(MOST_PASSES + turn * page.length + page.queue + tile)
 
 
 @cuda.jit
@@ -65,7 +65,7 @@ def assignment(book: Any, page: Page, turn: Any, tiles: Any) -> Any:
 
     The parts come first, since they take longest. A block beyond the last tile gets −1 hits.
     """
-    tile = int32(cuda.blockIdx.x - book[turn])
+    tile = int32(cuda.blockIdx.x - book[uint32(turn)])
     if tile >= 0:
         return tile, int32(0), book[_count(page, turn, tile)] if tile < tiles else int32(-1), False
     tile, part, parts, hits = load4(book, _entry(page, turn, cuda.blockIdx.x))

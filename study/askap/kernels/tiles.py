@@ -35,31 +35,49 @@ class Job(NamedTuple):
 
 @gpu.inlined
 def _own(k: int) -> Any:
-    """Where in the tile a thread's pixel k is. Rows of an image need not be aligned, and memory is
-    slow to take the ragged ends of short ones, so a warp has part of one long row.
+    """Where in the tile a thread's pixel k is.
+
+    Rows of an image need not be aligned, and memory is slow to take the ragged ends of short ones.
+    So a warp has part of one long row.
     """
     y, x = divmod(uint32(cuda.threadIdx.x), uint32(WIDTH))
     return uint32(2 * ((y + k * ABREAST) * PITCH + x))
 
 
 @gpu.inlined
-def deposit(tile: Any, blank: bool, target: Any, shape: Any, corner: Any, adding: bool) -> None:
-    """Write the tile, or a blank one, into an image."""
-    (height, width), (top, left) = shape, corner
-    y, x = divmod(uint32(cuda.threadIdx.x), uint32(WIDTH))
-    first = (top + int64(y)) * width + left + int64(x)
-    rows = int32(height - top - int64(y) if left + int64(x) < width else 0)
-    sums = cuda.local.array((TURNS, 2), target.dtype)
+def _column(shape: Any, corner: Any) -> Any:
+    """A thread's pixels in an image: the first, the step to the next, and the rows left below."""
+    (height, width), (y, x) = shape, divmod(uint32(cuda.threadIdx.x), uint32(WIDTH))
+    top, left = uint32(corner[0] + y), uint32(corner[1] + x)
+    rows = int32(height - top) if left < uint32(width) else int32(0)
+    return uint32(top * uint32(width) + left), uint32(ABREAST * width), rows
+
+
+@gpu.inlined
+def write_blank(image: Any, shape: Any, corner: Any) -> None:
+    first, step, rows = _column(shape, corner)
     for k in range(TURNS):
-        sums[k, 0] = sums[k, 1] = 0
-        if adding and k * ABREAST < rows:
-            sums[k, 0], sums[k, 1] = load2(target, 2 * (first + k * ABREAST * width))
-    for k in range(TURNS):
-        if not blank:
-            re, im = load2(tile, _own(k))
-            sums[k, 0], sums[k, 1] = sums[k, 0] + re, sums[k, 1] + im
         if k * ABREAST < rows:
-            wide_store(target, 2 * (first + k * ABREAST * width), (sums[k, 0], sums[k, 1]))
+            wide_store(image, 2 * int64(uint32(first + k * step)), (0.0, 0.0))
+
+
+@gpu.inlined
+def deposit(tile: Any, image: Any, shape: Any, corner: Any, adding: bool) -> None:
+    """Write the tile into an image, or add it."""
+    (first, step, rows), sums = _column(shape, corner), cuda.local.array((TURNS, 2), image.dtype)
+    for k in range(TURNS):
+        sums[k, 0], sums[k, 1] = load2(tile, _own(k))
+    if adding:
+        earlier = cuda.local.array((TURNS, 2), image.dtype)
+        for k in range(TURNS):
+            earlier[k, 0] = earlier[k, 1] = 0
+            if k * ABREAST < rows:
+                earlier[k, 0], earlier[k, 1] = load2(image, 2 * int64(uint32(first + k * step)))
+        for k in range(TURNS):
+            sums[k, 0], sums[k, 1] = sums[k, 0] + earlier[k, 0], sums[k, 1] + earlier[k, 1]
+    for k in range(TURNS):
+        if k * ABREAST < rows:
+            wide_store(image, 2 * int64(uint32(first + k * step)), (sums[k, 0], sums[k, 1]))
 
 
 @cache
@@ -87,16 +105,18 @@ def grid_tiles(resident: int, points: int) -> Kernel:
     ) -> None:
         number, skip, left, is_part = crowds.assignment(book, job.page, turn, job.tiles)
         adding, search = (job.cleared or turn > 0) and not is_part, job.search
-        if left < 0 or (adding and not left):
-            return
         corner = corner_of(number, search.across, HEIGHT, WIDTH)
+        if left <= 0:
+            if not (left or adding):
+                write_blank(image, job.shape, corner)
+            return
         among = sifting.candidates(corner, search, starts, turn)
         tile = cuda.shared.array(TILE, image.dtype, alignment=WIDE)
         records = cuda.shared.array(RECORDS, int32, alignment=WIDE)
         shelf = records, cuda.shared.array(FACTORS, image.dtype, alignment=WIDE)
         place = int32(among[2] >> GROUP_BITS), skip
-        while True:
-            blank, shelves = not left, int32(0)
+        while left:
+            shelves = int32(0)
             for k in range(TURNS):
                 wide_store(tile, _own(k), (0.0, 0.0))
             while left and shelves < LONGEST_SUM:
@@ -110,9 +130,7 @@ def grid_tiles(resident: int, points: int) -> Kernel:
             if is_part:  # the spares are a stack of tiles
                 origin = int32(cuda.blockIdx.x * HEIGHT), int32(0)
                 target, shape = spares, (origin[0] + int64(HEIGHT), int64(WIDTH))
-            deposit(tile, blank, target, shape, origin, adding)
-            if not left:
-                return
+            deposit(tile, target, shape, origin, adding)
             adding = True
 
     return grid

@@ -34,7 +34,7 @@ MOST_LOOKS = 1 << 20  # of a tile at a sample, for each multiprocessor. More are
 MOST_BANDS, MOST_ECHOES = 512, 8  # with marks of their own along an axis, and that may share each
 PART_VISITS = 32  # by a warp: fewer do not repay a block
 NARROW = 8  # the widest stamp that is quicker to add in shared memory than in registers
-GROUPS = 2  # of samples, for each thread of the census
+CENSUS_WARPS = 48  # for each multiprocessor. Once it has as many, a tile needs only one
 PARTS_A_MULTIPROCESSOR = 24
 
 
@@ -136,7 +136,8 @@ class ByTiles:
         shared = int(bands.total) * sifting.WARPS * WORD.itemsize
         self.mark = Prepared(sifting.mark, markers, THREADS, *args, shared=shared)
         looks = share if strips.last < 0 else share // (int(strips.last) + 1)
-        warps = min(sifting.WARPS, blocks_for(max(looks, 1), GROUPS * WARP * sifting.GROUP))
+        idle = CENSUS_WARPS * gpu.current_device().multiprocessors // (count * self.passes)
+        warps = max(1, min(sifting.WARPS, idle, blocks_for(looks, 2 * WARP * sifting.GROUP)))
         args = marks, starts, book, search, page, crowd, divisor(part)
         self.census = Prepared(crowds.census, (count, self.passes), WARP * warps, *args)
         job = tiles.Job(self.sort.source, sizes.shape, count, search, page, cleared)
