@@ -1,12 +1,17 @@
 """Warp shuffles, per-block shared memory and a real grid sync for Numba's CUDA simulator."""
 
 import threading
+import time
+from types import SimpleNamespace
 
 import numpy as np
 from numba.cuda.simulator import kernel, kernelapi
 
+from study.gpu import memory, posts
+
 me = threading.current_thread
 TIMEOUT = 20
+spinning = set()
 
 
 class Gate:
@@ -58,6 +63,7 @@ def run(self, grid_point, *args):
         for point in np.ndindex(*self._block_dim):
             t = kernel.BlockThread(body, manager, index, point, self._debug)
             t.grid, t.block, t.shared, t.syncthreads, t.turn = grid, block, shared, block.wait, 0
+            t.errors = errors
             t.warp, t.slots = warps[t.thread_id // 32]
             threads.append(t)
     for t in threads:
@@ -66,6 +72,19 @@ def run(self, grid_point, *args):
         t.join()
     if errors:
         raise errors[0]
+
+
+def pause(seconds):
+    """A turn of a thread that waits for another block.
+
+    The more there are, the longer each sleeps, or they would keep the interpreter from the threads
+    that they wait for. They give up once any thread has failed.
+    """
+    if getattr(me(), "errors", None):
+        raise RuntimeError("another thread has failed")
+    spinning.add(me())
+    time.sleep(seconds * len(spinning))
+    spinning.remove(me())
 
 
 def shuffle(source):
@@ -90,3 +109,4 @@ Module.syncwarp = lambda self, mask=0xFFFFFFFF: me().warp.wait()
 Module.shared = property(lambda self: me().shared)
 kernelapi.GridGroup.sync = lambda self: me().grid.wait()
 kernel.BlockManager.run = run
+memory.time = posts.time = SimpleNamespace(sleep=pause)
