@@ -17,7 +17,7 @@ INDICES = (slice, int, np.integer)
 class Request(NamedTuple):
     """A call's events, unchecked, and without their masks. Equal ones have the same timetable."""
 
-    kinds: list[type]  # of the numbers. They are compared first, since True equals 1
+    kinds: list[type]  # of the numbers. They are compared first, since True and 1.0 equal 1
     times: list[Any]  # of the snapshots
     stimuli: list[tuple[Any, int, Any]]  # a time, which of the regions, and a value
     regions: list[Any]  # an index for each axis, or which of the masks. Pacing repeats one
@@ -36,6 +36,9 @@ def request_for(stimuli: Any, snapshots: Any, shape: tuple[int, int]) -> tuple[R
             parts = region if isinstance(region, tuple) else (region,)
             if all(isinstance(part, INDICES) for part in parts):
                 request.regions.append(parts)
+                for part in parts:
+                    if isinstance(part, slice):
+                        request.kinds.extend((type(part.start), type(part.stop), type(part.step)))
             else:
                 request.regions.append(len(masks))
                 masks.append(_mask(region, shape))

@@ -180,3 +180,6 @@ def test_a_repeated_call_follows_its_own_events(gap):
     stencil.simulate(8, 3, snapshots=[1])
     with pytest.raises(TypeError, match="snapshots must be a real number"):
         stencil.simulate(8, 3, snapshots=[True])
+    stencil.simulate(8, 3, stimuli=[(1, np.s_[1:3])])
+    with pytest.raises(ValueError, match="slice indices must be integers"):
+        stencil.simulate(8, 3, stimuli=[(1, np.s_[1.0:3])])
