@@ -7,7 +7,7 @@ from study.askap import cuda, experiment, reference, solver
 from study.askap.model import Sizes
 from study.askap.plans import gridding, sorting, tiling
 from study.bench.checking import check
-from study.gpu.bus.mailbox import Mailbox, clear
+from study.gpu.bus.mailbox import Mailbox, Mailboxes, clear
 
 pytestmark = pytest.mark.kernels
 
@@ -43,6 +43,18 @@ def test_bands_that_share_their_marks(errors, monkeypatch):
     monkeypatch.setattr(gridding, "PATCH_SAMPLES", 0)
     monkeypatch.setattr(tiling, "MOST_BANDS", 1)
     assert errors(5, 2, (35, 3), backend="cuda", variant="unsorted").max() < 1e-6
+
+
+def test_a_crowded_job_through_the_public_calls(errors, monkeypatch):
+    monkeypatch.setattr(gridding, "PATCH_SAMPLES", 0)
+    for name, value in {"PART_VISITS": 1, "PARTS_A_MULTIPROCESSOR": 3}.items():
+        monkeypatch.setattr(tiling, name, value)
+    mailbox = Mailbox()
+    monkeypatch.setattr(cuda, "_mailboxes", Mailboxes())
+    monkeypatch.setattr(cuda._mailboxes, "take", lambda _: mailbox)
+    with gpu.limited(multiprocessors=1):
+        worst = errors(39, 3, (9, 20), stamps=2, spread=4, backend="cuda", variant="unsorted").max()
+    assert worst < 1e-6 and mailbox.scratch("book", 4).view("i4")[0] == 3  # parts
 
 
 @pytest.mark.parametrize("size", [3, 8, 9])
